@@ -1,0 +1,1 @@
+"""Debezium change events to tenant-correct PostgreSQL tables and Typesense documents."""

@@ -1,0 +1,1 @@
+"""From changed keys to targets: scope, strategies, refresh and verify."""

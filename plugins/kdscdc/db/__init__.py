@@ -1,0 +1,1 @@
+"""The warehouse: connections, locks, SQL files, migrations and derived tables."""

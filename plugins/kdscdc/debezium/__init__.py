@@ -1,0 +1,1 @@
+"""Debezium's messages, with no I/O: envelopes, positions and values."""

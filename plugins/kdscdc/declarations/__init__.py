@@ -1,0 +1,1 @@
+"""Pipelines and targets: load them, validate them, and derive what they imply."""

@@ -1,0 +1,27 @@
+"""Errors that a user can act on. Each message names the thing, the cause and the next step."""
+
+
+class KdscdcError(Exception):
+    """The CLI prints these without a traceback."""
+
+
+class DeclarationError(KdscdcError):
+    """A pipeline file or a target is wrong."""
+
+
+class BusyError(KdscdcError):
+    """Another process holds the lock. The work stays pending, so trying again later is enough."""
+
+
+class UnreachableError(KdscdcError):
+    """A queue or Typesense does not answer. Nothing is lost while it stays down."""
+
+
+class MissingExtraError(KdscdcError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, extra: str, purpose: str) -> None:
+        super().__init__(
+            f"{purpose} needs the '{extra}' extra. Install kdscdc again with it, "
+            f"for example `pip install '.[{extra}]'` in a checkout."
+        )

@@ -1,0 +1,1 @@
+"""SQS, Kafka and files into landing."""

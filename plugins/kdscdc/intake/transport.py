@@ -1,0 +1,34 @@
+"""What landing needs from a queue."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class BatchLimits:
+    """A batch closes at whichever limit comes first. Messages already in flight may take it a little past one."""
+
+    messages: int = 20_000
+    bytes: int = 32 * 1024 * 1024
+    wait_seconds: float = 20.0
+    """How long to wait for a first message."""
+    open_seconds: float = 1.0
+    """How long to go on after the first message, once the queue is keeping up with us."""
+    backlog_seconds: float = 10.0
+    """How long to go on after the first message while the queue still has a backlog."""
+
+
+class Transport(Protocol):
+    """A queue that delivers a message again until it is acknowledged."""
+
+    backlogged: bool
+    """Whether the last batch closed with more messages waiting."""
+
+    def receive(self, limits: BatchLimits) -> list[bytes]:
+        """Take one batch of bodies, and hold them until `acknowledge` or `close`."""
+
+    def acknowledge(self) -> None:
+        """Tell the queue that the last batch is stored."""
+
+    def close(self) -> None:
+        """Let go of the queue. What was not acknowledged comes again."""

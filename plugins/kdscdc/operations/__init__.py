@@ -1,0 +1,1 @@
+"""What on-call uses: status, trace, quarantine, replay, erasure and retention."""

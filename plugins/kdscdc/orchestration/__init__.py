@@ -1,0 +1,1 @@
+"""Operators, DAG builders and the console. Only this package imports Airflow."""

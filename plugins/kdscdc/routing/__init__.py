@@ -1,0 +1,1 @@
+"""Relations, the tenant mapping and unresolved rows."""

@@ -1,0 +1,1 @@
+"""Publishing documents to Typesense."""

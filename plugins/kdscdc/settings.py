@@ -1,0 +1,53 @@
+"""Settings, read from KDSCDC_* environment variables."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from kdscdc.errors import KdscdcError
+
+DecimalMode = Literal["precise", "string", "double"]
+TimeMode = Literal["adaptive", "adaptive_time_microseconds", "connect", "isostring", "microseconds", "nanoseconds"]
+BinaryMode = Literal["bytes", "base64", "base64-url-safe", "hex"]
+
+
+def shipped_project() -> Path:
+    """The `dags/` and `include/` that came with this code: the wheel's copies, or the checkout's."""
+    package = Path(__file__).resolve().parent
+    return package / "project" if (package / "project").is_dir() else package.parents[1]
+
+
+class Settings(BaseSettings):
+    """Every setting. docs/configuration.md describes them."""
+
+    model_config = SettingsConfigDict(env_prefix="KDSCDC_", env_ignore_empty=True, frozen=True)
+
+    database_url: SecretStr | None = None
+    project_dir: Path = Field(default_factory=shipped_project)
+
+    decimal_handling_mode: DecimalMode = "precise"
+    time_precision_mode: TimeMode = "adaptive"
+    binary_handling_mode: BinaryMode = "bytes"
+
+    schedule: str = "@continuous"
+    poll_seconds: PositiveFloat = 20
+    retention_days: PositiveInt = 14
+    unresolved_days: PositiveFloat = 7
+    max_lag_seconds: PositiveInt = 900
+
+    typesense_url: str | None = None
+    typesense_api_key: SecretStr | None = None
+
+    state_dir: Path = Path(".kdscdc")
+    sqs_queue_url: str | None = None
+
+
+def load_settings() -> Settings:
+    """Read the environment, and name the variable that is wrong."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = (f"KDSCDC_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors())
+        raise KdscdcError("\n".join(problems)) from None

@@ -1,0 +1,1 @@
+"""The guarded mirror of each source table."""
