@@ -1,4 +1,4 @@
-"""A local SQS, played by ministack. Its queues live in memory and end with it."""
+"""A local SQS, played by ministack."""
 
 import os
 import sys
@@ -93,8 +93,8 @@ class SqsEmulator:
 
 
 @contextmanager
-def running_emulator(directory: Path) -> Iterator[SqsEmulator]:
-    """Run an emulator with no queues, keeping its log in `directory`."""
+def running_emulator(directory: Path, *, keep_messages: bool = False) -> Iterator[SqsEmulator]:
+    """Run an emulator. Queues live in memory; `keep_messages` saves them at an orderly stop, for the next run."""
     if find_spec("ministack") is None:
         raise MissingExtraError("demo", "The local SQS emulator")
     with claimed_folder(directory, "The SQS emulator") as folder:
@@ -102,12 +102,13 @@ def running_emulator(directory: Path) -> Iterator[SqsEmulator]:
         try:
             service.stop()  # A killed run's emulator would still hold the port.
             port = kept_port(folder / "port")
-            service.start([sys.executable, "-m", "ministack"], _environment(folder, port), cwd=folder)
+            env = _environment(folder, port) | {"PERSIST_STATE": str(int(keep_messages))}
+            service.start([sys.executable, "-m", "ministack"], env, cwd=folder)
             emulator = SqsEmulator(service, port)
             emulator.wait_until_ready()
             yield emulator
         finally:
-            service.stop(grace=2)
+            service.stop(grace=15 if keep_messages else 2)
 
 
 def _environment(folder: Path, port: int) -> dict[str, str]:
@@ -117,6 +118,7 @@ def _environment(folder: Path, port: int) -> dict[str, str]:
         "PATH": os.defpath,
         "HOME": str(folder),
         "TMPDIR": str(folder),
+        "STATE_DIR": str(folder / "queues"),
         "BIND_HOST": LOOPBACK,
         "MINISTACK_HOST": LOOPBACK,
         "GATEWAY_PORT": str(port),

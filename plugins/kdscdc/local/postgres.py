@@ -39,7 +39,11 @@ class PostgresServer:
         self.port = kept_port(directory / "port")
 
     def url(self, database: str) -> str:
-        return f"postgresql://{SUPERUSER}:{self._password}@{LOOPBACK}:{self.port}/{quote(database, safe='')}"
+        url = f"postgresql://{SUPERUSER}:{self._password}@{LOOPBACK}:{self.port}/{quote(database, safe='')}"
+        # libpq takes what a URL leaves out from the user's variables, which are meant for another server.
+        if os.environ.keys() & {"PGHOSTADDR", "PGSERVICE", "PGSSLMODE", "PGCHANNELBINDING"}:
+            url += f"?hostaddr={LOOPBACK}&sslmode=disable&channel_binding=disable"
+        return url
 
     def create_database(self, name: str, template: str | None = None) -> str:
         """Create the database unless it exists, and return its URL."""

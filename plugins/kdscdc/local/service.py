@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import psutil
@@ -49,18 +50,33 @@ class Service:
             started = psutil.Process(self._process.pid).create_time()
             write_private(self._record, json.dumps({"pid": self._process.pid, "started": started, "mark": mark}))
 
-    def run(self, command: Sequence[str | Path], env: Mapping[str, str], **popen: Any) -> None:
-        """Run a program to its end."""
+    def run(
+        self, command: Sequence[str | Path], env: Mapping[str, str], cancelled: Event | None = None, **popen: Any
+    ) -> None:
+        """Run a program to its end, or until another thread sets `cancelled`."""
         try:
             self.start(command, env, **popen)
+            while cancelled and self.is_running():
+                if cancelled.wait(0.1):
+                    return
             self.wait()
         finally:
-            self.stop()
+            self.stop(grace=1)
 
     def wait(self) -> None:
         """Wait for the program to end, and raise if it failed."""
         if self._process and (status := self._process.wait()):
             raise self._failure(f"failed with status {status}")
+
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def listens_on(self, port: int) -> bool:
+        """Whether the port is this program's, and not that of another which took it first."""
+        with suppress(psutil.Error):
+            sockets = psutil.Process(self._process.pid).net_connections("tcp4") if self._process else []
+            return any(each.status == psutil.CONN_LISTEN and each.laddr[1:] == (port,) for each in sockets)
+        return False
 
     def wait_until(self, is_ready: Callable[[], bool], seconds: float = 300) -> None:
         def probe() -> bool:
@@ -85,9 +101,10 @@ class Service:
             record = json.loads(self._record.read_text())
             leader = self._leader(record["pid"], record["started"])
             family = _with_descendants(leader)
+            session = record["pid"] if leader or self._process else None
             _signal(leader, by or self._stop_signal)
             _wait(leader, grace)
-            while family := _alive(family | _with_descendants(_marked(record["mark"]))):
+            while family := _alive(family | _with_descendants(_strays(record["mark"], session))):
                 _signal(family, signal.SIGKILL)
                 _wait(family, 1)
             if self._process:
@@ -119,12 +136,13 @@ class Service:
         return KdscdcError("\n  ".join([f"{self.title} {what}. See {self.log}, which ends:", *lines]))
 
 
-def _marked(mark: str) -> set[psutil.Process]:
+def _strays(mark: str, session: int | None) -> set[psutil.Process]:
+    """Neither sign is enough alone: a process can leave its session, and Airflow's workers hide their environment."""
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            if process.environ().get(MARK) == mark:
+            if os.getsid(pid) == session or process.environ().get(MARK) == mark:
                 found.add(process)
     return found
 

@@ -55,12 +55,12 @@ def kept_port(path: Path, preferred: int | None = None) -> int:
     candidates = [preferred] if preferred else []
     with suppress(FileNotFoundError, ValueError):
         candidates.append(int(path.read_text()))
-    port = next((candidate for candidate in candidates if _is_free(candidate)), None) or _bind(0)
+    port = next((candidate for candidate in candidates if is_free(candidate)), None) or _bind(0)
     path.write_text(str(port))
     return port
 
 
-def _is_free(port: int) -> bool:
+def is_free(port: int) -> bool:
     try:
         _bind(port)
     except OSError:
