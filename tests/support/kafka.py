@@ -1,0 +1,46 @@
+"""librdkafka's mock cluster: real protocol on loopback, with groups and commits."""
+
+import logging
+from contextlib import closing, contextmanager
+
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+
+class MockKafka:
+    """Topics appear on first use, with four partitions. A partition silently keeps only its last 5 MB."""
+
+    def __init__(self):
+        self._host = Producer({"test.mock.num.brokers": 1, "logger": logging.getLogger(__name__)})
+        (broker,) = self._host.list_topics(timeout=10).brokers.values()
+        self.bootstrap_servers = f"{broker.host}:{broker.port}"
+        self.config = {"bootstrap.servers": self.bootstrap_servers}
+
+    def produce(self, topic, values, partition=0):
+        """Store the values in order. None is a tombstone."""
+        self._host.list_topics(topic, timeout=10)
+        failures = []
+        for value in values:
+            self._host.produce(topic, value, partition=partition, on_delivery=lambda error, _: failures.append(error))
+        assert self._host.flush(30) == 0
+        assert not any(failures)
+
+    def committed(self, group, topic):
+        """The group's offsets by partition, for those that have one."""
+        partitions = [TopicPartition(topic, n) for n in self._host.list_topics(topic, 10).topics[topic].partitions]
+        with closing(Consumer({**self.config, "group.id": group, "enable.auto.commit": False})) as consumer:
+            return {each.partition: each.offset for each in consumer.committed(partitions, 10) if each.offset >= 0}
+
+    def stop(self):
+        """End the cluster, which lives inside its producer."""
+        if self._host is not None:
+            self._host.close()
+            self._host = None
+
+
+@contextmanager
+def mock_kafka():
+    cluster = MockKafka()
+    try:
+        yield cluster
+    finally:
+        cluster.stop()
