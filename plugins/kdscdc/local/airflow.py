@@ -27,7 +27,8 @@ USERNAME = "admin"
 AIRFLOW = (sys.executable, "-P", "-m", "airflow")
 PRELOADED_AIRFLOW = (sys.executable, "-P", "-m", "kdscdc.local.preload")
 # In the order in which they stop.
-PROGRAMS = ("scheduler", "dag-processor", "api-server", "db-migrate", "db-clean")
+COMPONENTS = {"scheduler": ["--skip-serve-logs"], "dag-processor": [], "api-server": []}
+PROGRAMS = (*COMPONENTS, "db-migrate", "db-clean")
 
 
 class Airflow(AirflowClient):
@@ -56,6 +57,7 @@ class Airflow(AirflowClient):
         if needed:
             metadata.clear_if_half_made(metadata_url)
             self.services["db-migrate"].start([*AIRFLOW, "db", "migrate"], self.env)
+        self._load("api-server", "dag-processor", "scheduler")
         yield
         if needed:
             self.services["db-migrate"].wait()
@@ -64,15 +66,15 @@ class Airflow(AirflowClient):
 
     def start(self, entries: AirflowSettings) -> None:
         """Return once every component is healthy. The scheduler comes last, so that no task sees an old address."""
-        self.services["dag-processor"].start([*PRELOADED_AIRFLOW, "dag-processor"], self.env)
+        self.services["dag-processor"].close_stdin()
         self._start_api_server()
         entries.load_into(self)
-        self.services["scheduler"].start([*PRELOADED_AIRFLOW, "scheduler", "--skip-serve-logs"], self.env)
+        self.services["scheduler"].close_stdin()
         self.services["scheduler"].wait_until(self._is_healthy)
 
     def check(self) -> None:
         """Raise if a component has died."""
-        for name in ("api-server", "dag-processor", "scheduler"):
+        for name in COMPONENTS:
             self.services[name].check()
 
     def cli(self, *arguments: str) -> str:
@@ -113,17 +115,23 @@ class Airflow(AirflowClient):
         self.url = f"http://{LOOPBACK}:{self._port}"
         self.env = self._environment(port=self._port)
 
+    def _load(self, *names: str) -> None:
+        """Each component does its imports, and then waits for its stdin to close."""
+        for name in names:
+            self.services[name].start([*PRELOADED_AIRFLOW, name, *COMPONENTS[name]], self.env, stdin=subprocess.PIPE)
+
     def _start_api_server(self) -> None:
         server = self.services["api-server"]
         while True:
-            self._configure()
-            server.start([*AIRFLOW, "api-server"], self.env)
+            server.close_stdin()
             try:
                 return server.wait_until(lambda: server.listens_on(self._port))
             except KdscdcError:
                 # The server takes seconds to load, in which another program can take its port.
                 if server.is_running() or is_free(self._port):
                     raise
+            self._configure()
+            self._load("api-server", "scheduler")
 
     def _is_healthy(self) -> bool:
         self.check()

@@ -1,6 +1,7 @@
-"""`python -m kdscdc.local.preload ARGS` is `airflow ARGS`, with what the DAGs import already loaded.
+"""`python -m kdscdc.local.preload COMMAND` is `airflow COMMAND`, begun when stdin closes, with its imports done.
 
-Tasks are forks of the scheduler, and parsers of the DAG processor. What the parent has imported costs them nothing.
+The components thus load side by side, and yet start in order. And as tasks are forks of the scheduler, and parsers
+of the DAG processor, whatever the parent has imported costs them nothing.
 """
 
 import gc
@@ -10,19 +11,35 @@ import runpy
 import sys
 
 DAG_PACKAGE = "kdscdc.orchestration"
-MODULES = (
+FOR_DAGS = (
     "airflow.sdk.execution_time.task_runner",
     "airflow.dag_processing.dagbag",
+    "airflow.sdk.bases.decorator",
+    "airflow.sdk.definitions.asset.metadata",
+    "airflow.sdk.definitions.decorators",
+    "airflow.sdk.execution_time.cache",
+    "airflow.sdk.lineage",
+    "airflow.providers.common.compat.assets",
     "airflow.providers.postgres.hooks.postgres",
     "airflow.providers.amazon.aws.hooks.sqs",
+    "airflow.providers.amazon.aws.hooks.s3",  # Every task imports it, for the s3 scheme of assets.
+    "jinja2.ext",
     "sqlalchemy.dialects.postgresql.psycopg",
     "kdscdc.flow",
 )
+FOR_COMMAND = {
+    "api-server": ("airflow.api_fastapi.app", "airflow.api_fastapi.core_api.routes.public"),
+    "dag-processor": ("airflow.cli.commands.dag_processor_command",),
+    "scheduler": ("airflow.cli.commands.scheduler_command", "airflow.sdk.execution_time.supervisor"),
+}
 
 
-def preload() -> None:
-    package = importlib.import_module(DAG_PACKAGE)
-    for name in (*MODULES, *(module.name for module in pkgutil.iter_modules(package.__path__, f"{DAG_PACKAGE}."))):
+def preload(command: str) -> None:
+    names = list(FOR_COMMAND[command])
+    if command != "api-server":
+        modules = pkgutil.iter_modules(importlib.import_module(DAG_PACKAGE).__path__, f"{DAG_PACKAGE}.")
+        names += [*FOR_DAGS, *(module.name for module in modules)]
+    for name in names:
         try:
             importlib.import_module(name)
         except Exception as error:
@@ -31,9 +48,11 @@ def preload() -> None:
 
 
 if __name__ == "__main__":
-    # Imports make no garbage worth collecting, and frozen objects are not copied by each fork's collector.
+    # Imports make little garbage, and a fork's collector does not copy frozen objects.
     gc.disable()
-    preload()
+    preload(sys.argv[1])
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
+    sys.stdin.read()
     runpy.run_module("airflow", run_name="__main__")

@@ -42,11 +42,10 @@ class Service:
         mark = secrets.token_hex(16)
         # Without SPT_NOENV, a process that sets its title overwrites the mark.
         env = {**env, MARK: mark, "SPT_NOENV": "1"}
+        popen.setdefault("stdin", subprocess.DEVNULL)
         with signals_deferred(), self.log.open("ab") as log:
             # A session of its own keeps the terminal's Ctrl-C away, so that services stop in order.
-            self._process = subprocess.Popen(
-                command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, **popen
-            )
+            self._process = subprocess.Popen(command, env=env, stdout=log, stderr=log, start_new_session=True, **popen)
             started = psutil.Process(self._process.pid).create_time()
             write_private(self._record, json.dumps({"pid": self._process.pid, "started": started, "mark": mark}))
 
@@ -67,6 +66,10 @@ class Service:
         """Wait for the program to end, and raise if it failed."""
         if self._process and (status := self._process.wait()):
             raise self._failure(f"failed with status {status}")
+
+    def close_stdin(self) -> None:
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
 
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None
@@ -105,9 +108,12 @@ class Service:
             _signal(leader, by or self._stop_signal)
             _wait(leader, grace)
             while family := _alive(family | _with_descendants(_strays(record["mark"], session))):
+                # Frozen first, so that none lives to report another's death as a failed task.
+                _signal(family, signal.SIGSTOP)
                 _signal(family, signal.SIGKILL)
                 _wait(family, 1)
             if self._process:
+                self.close_stdin()
                 self._process.wait()
                 self._process = None
             self._record.unlink(missing_ok=True)

@@ -1,0 +1,64 @@
+PYTHON ?= python3
+BIN := .venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+HAS_POSTGRES := $(PYTHON) -I plugins/kdscdc/local/postgres_binaries.py
+
+.PHONY: demo test lint bench chaos postgres
+
+demo: .venv postgres
+	exec $(BIN)/kdscdc demo
+
+test: lint postgres
+	$(BIN)/pytest
+
+lint: .venv
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/sqlfluff lint include/sql/kds include/sql/catalog
+	$(BIN)/lint-imports
+
+bench: .venv postgres
+	$(BIN)/python -m benchmarks.run
+
+chaos: .venv postgres
+	$(BIN)/python -m tests.chaos.run
+
+# The folder's own date would pass an interrupted install as finished, so a file written last stands for it.
+.venv: .venv/installed ;
+
+.venv/installed: requirements.txt pyproject.toml
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
+		"kdscdc needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --disable-pip-version-check --quiet -r requirements.txt
+	$(BIN)/python -m pip install --disable-pip-version-check --quiet --no-deps -e .
+	touch $@
+
+# Only the programs are needed: kdscdc runs a cluster of its own. Debian's package would also create and start one,
+# unless it is told not to for the time of the install.
+NO_CLUSTER := /etc/postgresql-common/createcluster.d/kdscdc.conf
+APT_INSTALL := $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends
+
+postgres:
+	@set -e; \
+	if $(HAS_POSTGRES); then exit 0; fi; \
+	echo "Installing PostgreSQL"; \
+	if command -v apt-get >/dev/null; then \
+		$(AS_ROOT) apt-get update; \
+		$(APT_INSTALL) postgresql-common; \
+		trap '$(AS_ROOT) rm -f $(NO_CLUSTER)' EXIT; \
+		$(AS_ROOT) mkdir -p $(dir $(NO_CLUSTER)); \
+		echo 'create_main_cluster = false' | $(AS_ROOT) tee $(NO_CLUSTER) >/dev/null; \
+		$(APT_INSTALL) postgresql; \
+	elif command -v dnf >/dev/null; then \
+		$(AS_ROOT) dnf install --assumeyes 'postgresql-server >= 15' \
+			|| $(AS_ROOT) dnf install --assumeyes postgresql16-server \
+			|| $(AS_ROOT) dnf module install --assumeyes postgresql:16/server; \
+	elif command -v brew >/dev/null; then \
+		brew install postgresql@17; \
+	fi; \
+	$(HAS_POSTGRES) || { \
+		echo "No package manager here gave PostgreSQL 15 or newer. Install it, with initdb and postgres on PATH." >&2; \
+		exit 1; \
+	}
