@@ -1,3 +1,6 @@
+import socket
+from urllib.parse import urlsplit
+
 import pytest
 
 from kdscdc.errors import KdscdcError, MissingExtraError
@@ -39,6 +42,15 @@ def test_client_ignores_the_users_aws_profile(emulator, monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "no-such-profile")
     url = emulator.create_queue("profile")
     assert url in emulator.client().list_queues()["QueueUrls"]
+
+
+def test_kept_messages_outlive_a_stop_and_a_taken_port(tmp_path):
+    with running_emulator(tmp_path, keep_messages=True) as first:
+        first.send(first.create_queue("kept"), [b"one"])
+    taken = socket.create_server(("127.0.0.1", urlsplit(first.endpoint_url).port))
+    with taken, running_emulator(tmp_path, keep_messages=True) as second:
+        (message,) = second.client().receive_message(QueueUrl=second.create_queue("kept"))["Messages"]
+    assert message["Body"] == "one"
 
 
 def test_missing_ministack_names_the_extra(tmp_path, monkeypatch):

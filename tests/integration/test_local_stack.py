@@ -17,6 +17,7 @@ from tenacity import retry, retry_if_not_result, stop_after_delay, wait_fixed
 
 from kdscdc.errors import KdscdcError
 from kdscdc.local.airflow import PREFERRED_PORT
+from kdscdc.local.airflow_settings import AirflowSettings, Connection
 from kdscdc.local.stack import running_stack
 from kdscdc.settings import Settings, shipped_project
 
@@ -225,6 +226,12 @@ class TestRunningStack:
         assert stack.airflow.get("/api/v2/variables/kds_queue")["value"] == "kds-cdc"
         with pytest.raises(KdscdcError, match="404"):
             stack.airflow.get("variables/none")
+
+    def test_reloaded_connection_keeps_no_old_password(self, stack):
+        for password in ("old", None):
+            connection = Connection(conn_id="moved", conn_type="postgres", conn_password=password)
+            AirflowSettings(connections=[connection]).load_into(stack.airflow)
+            assert bool(stack.airflow.get("connections/moved")["password"]) == bool(password)
 
     def test_prune_removes_only_old_runs_and_logs(self, stack, seen_by_task):
         airflow = stack.airflow

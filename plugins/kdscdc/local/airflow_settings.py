@@ -116,6 +116,10 @@ class AirflowSettings(_Section):
 
     def load_into(self, airflow: AirflowClient) -> None:
         """Create or overwrite these entries. Any others, as made in the UI, stay."""
+        # Overwriting a connection with no password would keep its old one, and send that to the new host.
+        if names := [connection.connection_id for connection in self.connections]:
+            delete = {"action": "delete", "action_on_non_existence": "skip", "entities": names}
+            airflow.patch("connections", json={"actions": [delete]})
         for path, entities in {
             "connections": [connection.body() for connection in self.connections],
             "pools": [pool.model_dump() for pool in self.pools],

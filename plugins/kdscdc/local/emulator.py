@@ -1,6 +1,7 @@
 """A local SQS, played by ministack."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from kdscdc.errors import KdscdcError, MissingExtraError
 from kdscdc.local.service import Service
-from kdscdc.local.state import LOOPBACK, claimed_folder, kept_port
+from kdscdc.local.state import LOOPBACK, claimed_folder, kept_port, write_private
 
 REGION = "us-east-1"
 DUMMY_KEY = "local"
@@ -102,6 +103,7 @@ def running_emulator(directory: Path, *, keep_messages: bool = False) -> Iterato
         try:
             service.stop()  # A killed run's emulator would still hold the port.
             port = kept_port(folder / "port")
+            _move_saved_queues(folder / "queues" / "sqs.json", port)
             env = _environment(folder, port) | {"PERSIST_STATE": str(int(keep_messages))}
             service.start([sys.executable, "-m", "ministack"], env, cwd=folder)
             emulator = SqsEmulator(service, port)
@@ -109,6 +111,13 @@ def running_emulator(directory: Path, *, keep_messages: bool = False) -> Iterato
             yield emulator
         finally:
             service.stop(grace=15 if keep_messages else 2)
+
+
+def _move_saved_queues(saved: Path, port: int) -> None:
+    """ministack files a queue under its URL, and would not find it again on another port."""
+    if saved.exists():
+        address = rf"(?<=http://{re.escape(LOOPBACK)}:)\d+(?=/0{{12}}/)"
+        write_private(saved, re.sub(address, str(port), saved.read_text(encoding="utf-8")))
 
 
 def _environment(folder: Path, port: int) -> dict[str, str]:
