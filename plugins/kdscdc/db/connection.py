@@ -1,0 +1,79 @@
+"""Connections to the warehouse, and its errors in words that are safe to log."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+import tenacity
+from psycopg import errors
+
+from kdscdc.errors import BusyError, KdscdcError
+
+log = logging.getLogger(__name__)
+
+Connection = psycopg.Connection[Any]
+_OLDEST_SERVER = 150000
+
+
+def connect(url: str) -> Connection:
+    try:
+        defaults = {"connect_timeout": 10, "application_name": "kdscdc"}
+        return prepare(psycopg.connect(**(defaults | psycopg.conninfo.conninfo_to_dict(url))))  # type: ignore[arg-type]
+    except psycopg.ProgrammingError:
+        raise KdscdcError("KDSCDC_DATABASE_URL is not a URL like postgresql://user:password@host/database.") from None
+    except psycopg.OperationalError as error:
+        raise KdscdcError(f"The warehouse cannot be reached: {str(error).splitlines()[0]}") from None
+
+
+def prepare(connection: Connection) -> Connection:
+    """Set a connection up as the stages expect it, wherever it came from."""
+    connection.autocommit = True
+    connection.row_factory = psycopg.rows.tuple_row
+    # A plan made while a table was small must not outlive its growth.
+    connection.prepare_threshold = None
+    connection.execute(
+        "set client_encoding = 'UTF8'; set timezone = 'UTC'; set datestyle = 'ISO'; set jit = off; "
+        "set work_mem = '32MB'; set default_transaction_isolation = 'read committed'"
+    )
+    if connection.info.server_version < _OLDEST_SERVER or connection.info.parameter_status("server_encoding") != "UTF8":
+        connection.close()
+        raise KdscdcError("The warehouse must be a UTF8 database on PostgreSQL 15 or newer.")
+    return connection
+
+
+def use_indexes(connection: Connection) -> None:
+    """For this transaction, reach rows by index even where statistics lag behind a table's growth."""
+    connection.execute("set local enable_seqscan = off; set local max_parallel_workers_per_gather = 0")
+
+
+def describe(error: psycopg.Error) -> str:
+    """What went wrong. PostgreSQL quotes values in data errors and in details, so those parts are left out."""
+    found = error.diag
+    if isinstance(error, psycopg.DataError) and error.sqlstate:
+        return f"a value could not be computed or stored ({type(error).__name__}, SQLSTATE {error.sqlstate})"
+    text = found.message_primary or str(error).strip().partition("\n")[0]
+    if isinstance(error, errors.UndefinedTable | errors.InvalidSchemaName):
+        return f"{text}. Run `kdscdc db upgrade`"
+    return text
+
+
+@contextmanager
+def translated_errors(subject: str = "The warehouse") -> Iterator[None]:
+    try:
+        yield
+    except errors.LockNotAvailable:
+        raise BusyError(f"{subject} is locked by another process. The work stays pending.") from None
+    except psycopg.Error as error:
+        raise KdscdcError(f"{subject} failed: {describe(error)}.") from None
+
+
+retry_conflicts = tenacity.retry(
+    retry=tenacity.retry_if_exception_type((errors.DeadlockDetected, errors.SerializationFailure)),
+    stop=tenacity.stop_after_attempt(6),
+    wait=tenacity.wait_random_exponential(0.05, max=1),
+    before_sleep=lambda attempt: log.info("Retrying after a conflict with another transaction"),
+    reraise=True,
+)
+"""For a function that is one whole transaction."""

@@ -1,0 +1,26 @@
+"""The engine's own tables, through Alembic."""
+
+from pathlib import Path
+
+import sqlalchemy
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from kdscdc.db.connection import Connection
+from kdscdc.errors import KdscdcError
+
+
+def migrate(connection: Connection) -> None:
+    """Bring the `cdc` schema to this release, in one transaction. It closes the connection."""
+    connection.autocommit = False
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: connection, poolclass=sqlalchemy.NullPool)
+    with engine.begin() as transaction:
+        transaction.exec_driver_sql("select pg_advisory_xact_lock(hashtextextended('kdscdc migration', 0))")
+        transaction.exec_driver_sql("create schema if not exists cdc")
+        config = Config(attributes={"connection": transaction})
+        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise KdscdcError(f"A newer kdscdc has migrated this warehouse ({error}). Install that release.") from None

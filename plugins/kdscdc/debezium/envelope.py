@@ -1,0 +1,111 @@
+"""From a message body to a change envelope, or to the reason why it is none."""
+
+import itertools
+import re
+from collections.abc import Callable, Set
+from typing import Any, Literal
+
+import msgspec
+
+from kdscdc.debezium.position import Source
+
+MAX_MESSAGE_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 100
+
+Reason = Literal["malformed", "unsupported"]
+_ABSENT = msgspec.Raw(b"null")
+_OPERATIONS = frozenset("crudt")
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+class RefusedError(Exception):
+    """A message that goes to quarantine. The detail never quotes the row."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail
+
+
+class Envelope(msgspec.Struct, gc=False):
+    op: str | None = None
+    source: Source | None = None
+    before: msgspec.Raw = _ABSENT
+    after: dict[str, Any] | None = None
+    ts_ms: int | None = None
+    ts_us: int | None = None
+    schema: msgspec.Raw = _ABSENT
+    payload: "Envelope | None" = None
+
+
+_decode = msgspec.json.Decoder(Envelope).decode
+
+
+def open_envelope(body: bytes, is_bare_row: Callable[[Set[str]], bool]) -> Envelope | None:
+    """The envelope of a row change or a truncate, or None for a message that changes no row.
+
+    `is_bare_row` tells whether some field names are those of a declared table.
+    """
+    if len(body) > MAX_MESSAGE_BYTES:
+        raise RefusedError("unsupported", f"The message is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
+    if len(body.translate(None, _NOT_BRACKETS)) > MAX_DEPTH and _too_deep(body):
+        raise RefusedError("unsupported", f"The message is nested more than {MAX_DEPTH} deep.")
+    problem = "It has no `source` with a `db` and a `table`, or no known `op`."
+    try:
+        envelope = _decode(body)
+    except msgspec.ValidationError as error:
+        problem = f"{error}."
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        pass
+    else:
+        if envelope.payload:
+            envelope.payload.schema = envelope.schema
+            envelope = envelope.payload
+        if envelope.op in _OPERATIONS and envelope.source and envelope.source.table:
+            return envelope
+    return _open_other(body, problem, is_bare_row)
+
+
+def _too_deep(body: bytes) -> bool:
+    brackets = _STRINGS.sub(b"", body).translate(None, _NOT_BRACKETS)
+    return any(depth > MAX_DEPTH for depth in itertools.accumulate(1 if b in b"[{" else -1 for b in brackets))
+
+
+def _open_other(body: bytes, problem: str, is_bare_row: Callable[[Set[str]], bool]) -> Envelope | None:
+    if not body.strip():
+        return None
+    if body[0] == 0:
+        raise RefusedError("unsupported", "The message looks like Avro or Protobuf: set value.converter to JSON.")
+    try:
+        message = msgspec.json.decode(body)
+    except UnicodeDecodeError:
+        raise RefusedError("malformed", "The message is not UTF-8.") from None
+    except msgspec.DecodeError as error:
+        raise RefusedError("malformed", f"The message is not JSON ({error}).") from None
+    match message:
+        case {"Type": "Notification", "Message": str(wrapped)}:
+            return open_envelope(wrapped.encode(), is_bare_row)
+        case {"schema": _, "payload": payload}:
+            message = payload
+    match message:
+        case None | {"op": "m"} | {"status": "BEGIN" | "END", "id": _} | {"aggregate_type": _, "additional_data": _}:
+            return None
+        case {"source": _, "ddl": _} | {"source": _, "tableChanges": _}:
+            return None
+        case {"ts_ms": _} if message.keys() <= {"ts_ms", "ts_us", "ts_ns"}:
+            return None
+        case [str(), {"s3BucketName": _}] | {"s3BucketName": _}:
+            raise RefusedError(
+                "unsupported",
+                "The message is a pointer to S3: turn off payload offloading (payloadSupportEnabled) in the sender, "
+                "and leave large columns out with the connector's column.exclude.list.",
+            )
+        case {"specversion": _}:
+            raise RefusedError("unsupported", "The message is a CloudEvent: set value.converter to JSON.")
+        case dict() if message.keys() & {"__op", "__deleted", "__table"} or is_bare_row(message.keys()):
+            raise RefusedError(
+                "unsupported",
+                "The message is a flattened row: remove ExtractNewRecordState from the connector's transforms.",
+            )
+    raise RefusedError("malformed", f"The message is not a Debezium change event. {problem}")

@@ -1,0 +1,206 @@
+"""From a message body to a typed event of a declared table."""
+
+import functools
+import zlib
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from kdscdc.debezium.encoding import Decoder, FieldSchema, Gap, Modes, UnstorableError, WrongModeError
+from kdscdc.debezium.envelope import MAX_MESSAGE_BYTES, Envelope, RefusedError, open_envelope
+from kdscdc.debezium.position import Position, Source, locate, with_partial
+from kdscdc.debezium.types import ColumnType
+from kdscdc.debezium.values import DECODING_ERRORS, decoder_for
+
+Key = tuple[Any, ...]
+_LATEST_TIME = 253_402_300_799_000_000
+_encode = msgspec.json.Encoder().encode
+_UNCHANGED = Gap.UNCHANGED
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What reading needs to know of a table. The key's columns come first."""
+
+    name: str
+    source_schema: str | None
+    source_table: str
+    columns: Mapping[str, ColumnType]
+    key_size: int
+    required: tuple[int, ...]
+    """The columns that lead to the tenant."""
+    indexed: Set[str]
+
+
+class Event(msgspec.Struct, gc=False):
+    table: str
+    source_database: str
+    op: str
+    key: Key
+    values: list[Any]
+    """One for each declared column; none for a delete or a truncate."""
+    position: Position | None
+    source_time: int
+    digest: int
+    source: Source | None
+    arrival: int = 0
+    """Its place in landing, which orders events that have no position."""
+    gaps: bool = False
+    refusal: RefusedError | None = None
+    """Set when only the key is sure. The message is quarantined, and the event hides its row."""
+
+
+def printable(name: str) -> str:
+    """A name from a message, made safe to store and to show."""
+    return "".join(c if c.isprintable() else "\ufffd" for c in name[:200])
+
+
+class Reader:
+    """Reads the messages of one pipeline."""
+
+    def __init__(
+        self,
+        shapes: Iterable[Shape],
+        modes: Modes,
+        *,
+        source_databases: Mapping[str, str],
+        ignored_tables: Iterable[str],
+        epochs: Mapping[str, Sequence[int]],
+    ) -> None:
+        self._shapes = {(shape.source_schema, shape.source_table): shape for shape in shapes}
+        self._source_databases = source_databases
+        self._ignored_tables = frozenset(ignored_tables)
+        self._epochs = epochs
+        self._modes = modes
+        self._decoders = functools.lru_cache(256)(self._build_decoders)
+        self._checked_name = functools.lru_cache(256)(printable)
+        self.unknown_columns: set[tuple[str, str]] = set()
+
+    def read(self, body: bytes) -> Event | None:
+        """None if the message changes no row. Raises RefusedError if not even its key can be read."""
+        try:
+            envelope = open_envelope(body, self._is_bare_row)
+        except RefusedError as refusal:
+            return self._salvage(body, refusal)
+        return self._event(envelope) if envelope else None
+
+    def _salvage(self, body: bytes, refusal: RefusedError) -> Event:
+        """Bytes that are not UTF-8 may still leave the key readable, and then the row must hide."""
+        mended = body.decode(errors="replace").encode() if len(body) <= MAX_MESSAGE_BYTES else body
+        try:
+            envelope = None if mended == body else open_envelope(mended, self._is_bare_row)
+            event = self._event(envelope, damaged=True) if envelope else None
+        except RefusedError:
+            event = None
+        if event is None:
+            raise refusal
+        return event
+
+    def _is_bare_row(self, names: Set[str]) -> bool:
+        return any(2 * len(names & shape.columns.keys()) > len(shape.columns) for shape in self._shapes.values())
+
+    def _build_decoders(self, shape: Shape, schema: bytes) -> list[tuple[str, Decoder]]:
+        try:
+            parts = (msgspec.json.decode(schema, type=FieldSchema | None) or FieldSchema()).fields
+            fields = {field.field: field for part in parts if part.field == "after" for field in part.fields}
+            return [
+                (name, decoder_for(column, fields.get(name), self._modes, indexed=name in shape.indexed))
+                for name, column in shape.columns.items()
+            ]
+        except DECODING_ERRORS:
+            raise RefusedError("malformed", "The message's `schema` is not a Kafka Connect schema.") from None
+
+    def _event(self, envelope: Envelope, damaged: bool = False) -> Event | None:
+        source, op = envelope.source, envelope.op
+        assert source and source.table and op
+        shape = self._shapes.get((source.schema, source.table)) or self._shapes.get((None, source.table))
+        if shape is None:
+            name = f"{source.schema}.{source.table}" if source.schema else source.table
+            if source.table in self._ignored_tables or name in self._ignored_tables:
+                return None
+            raise RefusedError(
+                "unsupported", f"Table {printable(name)} is not declared: add it to `tables` or `ignored_tables`."
+            )
+        database = self._source_databases.get(source.name or "", source.db)
+        if self._checked_name(database) != database:
+            raise RefusedError("malformed", "`source.db` is not a database name.")
+
+        envelope_time = envelope.ts_us or (envelope.ts_ms or 0) * 1000
+        source_time = source.ts_us or (source.ts_ms or 0) * 1000 or envelope_time
+        if not (0 <= source_time <= _LATEST_TIME and 0 <= envelope_time <= _LATEST_TIME):
+            raise RefusedError("malformed", "The event's time is out of range.")
+        digest = zlib.crc32(_encode((op, envelope.after)))
+        epoch = bisect_right(self._epochs[database], source_time) if database in self._epochs else 0
+        try:
+            position = locate(source, op, epoch, source_time, digest, envelope_time)
+        except ValueError:
+            raise RefusedError("malformed", "The log coordinates in `source` cannot be read.") from None
+
+        event = Event(shape.name, database, op, (), [], position, source_time, digest, source)
+        if op == "t":
+            return event
+        decoders = self._decoders(shape, bytes(envelope.schema))
+        if op == "d":
+            # Unless the replica identity is FULL, the rest of `before` holds dummy values.
+            self._read_carefully(event, shape, decoders[: shape.key_size], _before(envelope), damaged)
+            event.values = []
+        elif damaged or not self._read_quickly(event, shape, decoders, envelope.after):
+            self._read_carefully(event, shape, decoders, envelope.after, damaged)
+        return event
+
+    @staticmethod
+    def _read_quickly(event: Event, shape: Shape, decoders: list[tuple[str, Decoder]], row: Any) -> bool:
+        """The usual row: exactly the declared columns, each available and valid."""
+        try:
+            values = [None if (value := row[name]) is None else decode(value) for name, decode in decoders]
+        except (KeyError, *DECODING_ERRORS):
+            return False
+        key = tuple(values[: shape.key_size])
+        if len(row) != len(values) or None in key or _UNCHANGED in values:
+            return False
+        for index in shape.required:
+            if values[index] is None:
+                return False
+        event.key, event.values = key, values
+        return True
+
+    def _read_carefully(
+        self, event: Event, shape: Shape, decoders: list[tuple[str, Decoder]], row: Any, damaged: bool
+    ) -> None:
+        if type(row) is not dict:
+            raise RefusedError("malformed", f"The event has no `{'before' if event.op == 'd' else 'after'}` row.")
+        for index, (name, decode) in enumerate(decoders):
+            try:
+                value = row.get(name)
+                if damaged and type(value) is str and "\ufffd" in value:
+                    raise UnstorableError("it is not UTF-8")
+                value = _UNCHANGED if name not in row else None if value is None else decode(value)
+                if (value is None or value is _UNCHANGED) and (index < shape.key_size or index in shape.required):
+                    raise UnstorableError("it is missing, and the row needs it for its key or its tenant")
+                if value is _UNCHANGED and event.op == "c" and name in row:
+                    value = Gap.UNKNOWN
+            except DECODING_ERRORS as error:
+                why = error if isinstance(error, UnstorableError) else f"it is not a valid {shape.columns[name]}"
+                reason = "unsupported" if isinstance(error, WrongModeError) else "malformed"
+                refusal = RefusedError(reason, f"Column {shape.name}.{name} cannot be stored: {why}.")  # type: ignore[arg-type]
+                if index < shape.key_size:
+                    raise refusal from None
+                event.refusal, value = event.refusal or refusal, Gap.UNKNOWN
+            event.values.append(value)
+        event.key = tuple(event.values[: shape.key_size])
+        event.gaps = any(type(value) is Gap for value in event.values)
+        if damaged and not event.refusal:
+            event.refusal = RefusedError("malformed", "The message is not UTF-8.")
+        if event.refusal and event.position:
+            event.position = with_partial(event.position, True)
+        self.unknown_columns.update((shape.name, printable(name)) for name in row.keys() - shape.columns.keys())
+
+
+def _before(envelope: Envelope) -> Any:
+    try:
+        return msgspec.json.decode(envelope.before)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None

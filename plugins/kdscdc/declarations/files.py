@@ -1,0 +1,178 @@
+"""The YAML that users write, as pydantic models."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PlainValidator,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from kdscdc.debezium.types import ColumnType
+from kdscdc.errors import DeclarationError
+
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value), Field(min_length=1)
+]
+"""A list of names. A single name needs no brackets."""
+Slug = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+Strategy = Literal["merge", "changed_key_replace", "full_slice_refresh", "append_only", "documents"]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Queue(Strict):
+    transport: Literal["sqs", "kafka"]
+    connection: str
+    queue: str | None = None
+    variable: str | None = None
+    topics: Names | None = None
+    pattern: str | None = None
+    group: str | None = None
+
+    @model_validator(mode="after")
+    def _names_one_source(self) -> Self:
+        wanted = ("queue", "variable") if self.transport == "sqs" else ("topics", "pattern")
+        given = [name for name in ("queue", "variable", "topics", "pattern") if getattr(self, name)]
+        if len(given) != 1 or given[0] not in wanted:
+            raise ValueError(f"expected either `{wanted[0]}` or `{wanted[1]}` for {self.transport}")
+        return self
+
+
+class RelationFile(Strict):
+    table: Slug | None = None
+    key: Names | None = None
+    tenant: str = "tenant_id"
+
+
+class RouteFile(Strict):
+    tenant: str | None = None
+    business_date: str | None = None
+    parent: str | None = None
+    link: Names | None = None
+
+    @model_validator(mode="after")
+    def _is_direct_or_by_parent(self) -> Self:
+        direct = self.tenant and not self.parent and not self.link
+        inherited = self.parent and self.link and not self.tenant and not self.business_date
+        if not direct and not inherited:
+            raise ValueError("expected either `tenant` (and perhaps `business_date`), or `parent` and `link`")
+        return self
+
+
+class TableFile(Strict):
+    source: str | None = None
+    key: Names
+    columns: dict[str, Annotated[ColumnType, PlainValidator(ColumnType.parse)]]
+    route: RouteFile | None = None
+    relation: RelationFile = RelationFile()
+    history: bool = False
+
+
+class PipelineFile(Strict):
+    description: str = ""
+    dag_prefix: Slug | None = None
+    warehouse: str = "kdscdc_warehouse"
+    queues: dict[Slug, Queue] = Field(min_length=1)
+    batch_messages: Annotated[PositiveInt, Field(le=1_000_000)] = 20_000
+    tenant_mapping: Slug | None = None
+    source_databases: dict[str, str] = {}
+    ignored_tables: tuple[str, ...] = ("debezium_signal",)
+    tables: dict[Slug, TableFile] = Field(min_length=1)
+
+
+class HopFile(Strict):
+    match: Names
+    take: Names
+
+
+class PathFile(Strict):
+    start: Names = Field(alias="from")
+    through: tuple[HopFile, ...] = ()
+
+
+class PartitionFile(Strict):
+    by: Literal["month", "tenant"]
+    column: str = "tenant_id"
+
+
+class CollectionFile(Strict):
+    name: Slug
+    fields: tuple[dict[str, Any], ...] = Field(min_length=1)
+    options: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _fields_are_named_and_typed(self) -> Self:
+        if not all(isinstance(field.get(part), str) for field in self.fields for part in ("name", "type")):
+            raise ValueError("expected a `name` and a `type` in each of `fields`")
+        return self
+
+
+class TargetFile(Strict):
+    description: str = ""
+    strategy: Strategy
+    key: Names
+    scope: Names | None = None
+    changed_keys: tuple[PathFile, ...] = Field(min_length=1)
+    partition: PartitionFile | None = None
+    window_seconds: NonNegativeFloat = 0
+    collection: CollectionFile | None = None
+
+
+def mistake(path: Path, field: str, expected: str) -> DeclarationError:
+    return DeclarationError(f"{path}: {field}: {expected}")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise DeclarationError(f"{path}: expected this file, but it is missing") from None
+    except UnicodeDecodeError:
+        raise DeclarationError(f"{path}: expected UTF-8 text; save the file as UTF-8") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML lets the last of two equal keys win in silence, and reads a column named `no` or `on` as a boolean."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"`{key.value}` stands twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+Model = TypeVar("Model", bound=Strict)
+
+
+def read_yaml(path: Path, model: type[Model]) -> Model:
+    try:
+        return model.model_validate(yaml.load(read_text(path), _Loader))
+    except yaml.YAMLError as error:
+        raise DeclarationError(f"{path}: expected YAML: {error}") from None
+    except ValidationError as error:
+        problems = (
+            mistake(
+                path,
+                ".".join(map(str, problem["loc"])) or "(top level)",
+                "no such field; see docs/declaring.md"
+                if problem["type"] == "extra_forbidden"
+                else problem["msg"].removeprefix("Value error, "),
+            )
+            for problem in error.errors()
+        )
+        raise DeclarationError("\n".join(map(str, problems))) from None

@@ -1,0 +1,148 @@
+"""A pipeline with its tables and targets, and what follows from them together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kdscdc.debezium.encoding import Modes
+from kdscdc.debezium.reader import Reader, Shape
+from kdscdc.declarations.files import PipelineFile, mistake, read_yaml
+from kdscdc.declarations.tables import Input, Table, build_tables
+from kdscdc.declarations.targets import Columns, Target, read_target
+from kdscdc.errors import DeclarationError, KdscdcError
+from kdscdc.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    name: str
+    file: PipelineFile
+    settings: Settings
+    tables: Mapping[str, Table]
+    """Parents come before their children."""
+    inputs: Mapping[str, Input]
+    targets: Mapping[str, Target]
+
+    @property
+    def dag_prefix(self) -> str:
+        return self.file.dag_prefix or self.name
+
+    @property
+    def collections(self) -> list[Target]:
+        return [target for target in self.targets.values() if target.collection]
+
+    @property
+    def roots(self) -> list[Table]:
+        """The tables that name their own tenant."""
+        return [table for table in self.tables.values() if table.tenant]
+
+    def table(self, name: str) -> Table:
+        if name not in self.tables:
+            raise KdscdcError(f"Pipeline {self.name} has no table {name}. It has: {', '.join(self.tables)}.")
+        return self.tables[name]
+
+    def choose_targets(self, names: Sequence[str] | None) -> list[Target]:
+        """The named targets, or all of them."""
+        if unknown := [name for name in names or () if name not in self.targets]:
+            raise KdscdcError(f"Pipeline {self.name} has no target {unknown[0]}. It has: {', '.join(self.targets)}.")
+        return [self.targets[name] for name in names or self.targets]
+
+    def carried(self, source: Input) -> Columns:
+        """The columns of a changed row that go into the changed-key set."""
+        return self._carried[source]
+
+    @cached_property
+    def _carried(self) -> dict[Input, Columns]:
+        wanted = [Columns(source, source.key if source.is_log else source.key + source.table.link) for source in self.inputs.values()]
+        for target in self.targets.values():
+            wanted += [path.start for path in target.paths] + ([target.anchor] if target.anchor else [])
+        return {
+            source: Columns(source, tuple(dict.fromkeys(n for each in wanted if each.input is source for n in each.names)))
+            for source in self.inputs.values()
+        }
+
+    def indexes(self, source: Input) -> list[tuple[str, ...]]:
+        """The stored columns by which rows are looked up, besides the key. None is a prefix of another."""
+        key = Columns(source, source.key).stored
+        wanted = {columns.stored for columns in self._lookups() if columns.input is source}
+        wanted = {columns for columns in wanted if columns and not set(key) <= set(columns)}
+        return sorted(
+            columns
+            for columns in wanted
+            if not any(other[: len(columns)] == columns for other in (wanted | {key}) - {columns})
+        )
+
+    def _lookups(self) -> Iterator[Columns]:
+        for source in self.inputs.values():
+            yield Columns(source, ("tenant_id",) if source.table.tenant else source.table.link)
+        for target in self.targets.values():
+            for path in target.paths:
+                yield path.start
+                for hop in path.hops:
+                    yield from (hop.match, hop.take)
+            if target.anchor:
+                yield Columns(target.anchor.input, target.anchor.names[:-1])
+            # A refresh reads a tenant at a time.
+            origin = target.select.origins.get("tenant_id")
+            for source in [origin.input] if origin else target.select.reads:
+                yield Columns(source, ("tenant_id",) if source.table.routed else ())
+
+    def reader(self, epochs: Mapping[str, Sequence[int]]) -> Reader:
+        """`epochs` gives, for each source database, the source times at which its log restarted."""
+        settings = self.settings
+        return Reader(
+            self._shapes,
+            Modes(settings.decimal_handling_mode, settings.time_precision_mode, settings.binary_handling_mode),
+            source_databases=self.file.source_databases,
+            ignored_tables=self.file.ignored_tables,
+            epochs=epochs,
+        )
+
+    @cached_property
+    def _shapes(self) -> list[Shape]:
+        shapes = []
+        for table in self.tables.values():
+            schema, _, name = table.source.rpartition(".")
+            indexed = {*table.key, *table.route_columns}.union(*self.indexes(self.inputs[table.name]))
+            required = tuple(list(table.columns).index(column) for column in table.route_columns)
+            shapes.append(Shape(table.name, schema or None, name, table.columns, len(table.key), required, indexed))
+        return shapes
+
+
+def pipeline_names(settings: Settings) -> list[str]:
+    folder = _pipelines_folder(settings)
+    if not (names := sorted(path.stem for path in folder.glob("*.yaml"))):
+        raise DeclarationError(f"{folder} holds no pipeline. Set KDSCDC_PROJECT_DIR, or run `kdscdc init DIR`.")
+    return names
+
+
+def load_pipeline(name: str, settings: Settings) -> Pipeline:
+    if name not in (names := pipeline_names(settings)):
+        raise DeclarationError(f"There is no pipeline {name} in {settings.project_dir}. It has: {', '.join(names)}.")
+    path = _pipelines_folder(settings) / f"{name}.yaml"
+    if not (name.isascii() and name.isidentifier()):
+        raise mistake(path, "file name", "expected letters, digits and underscores")
+    file = read_yaml(path, PipelineFile)
+    tables = build_tables(name, file, path)
+    offered = [Input(table) for table in tables.values()] + [Input(t, True) for t in tables.values() if t.history]
+    inputs = {source.name: source for source in offered}
+    if len(inputs) < len(offered):
+        raise mistake(path, "tables", "expected no table named like another's history log")
+    folder = settings.project_dir / "include" / "sql" / name
+    stems = sorted({each.stem for pattern in ("*.sql", "*.yaml") for each in folder.glob(pattern)})
+    targets = {stem: read_target(folder / f"{stem}.sql", name, inputs) for stem in stems}
+    return Pipeline(name, file, settings, tables, inputs, targets)
+
+
+def load_pipelines(settings: Settings) -> list[Pipeline]:
+    pipelines = [load_pipeline(name, settings) for name in pipeline_names(settings)]
+    owners: dict[str, Target] = {}
+    for target in (target for pipeline in pipelines for target in pipeline.targets.values()):
+        if (first := owners.setdefault(target.name, target)) is not target:
+            raise mistake(target.file, "file name", f"expected a name of its own; {first.file} has this one")
+    return pipelines
+
+
+def _pipelines_folder(settings: Settings) -> Path:
+    return settings.project_dir / "include" / "pipelines"

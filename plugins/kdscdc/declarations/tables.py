@@ -1,0 +1,211 @@
+"""Source tables, their routes to a tenant, and the inputs that they offer to a target's SELECT."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kdscdc.debezium.types import INTEGER_BITS, ColumnType
+from kdscdc.declarations.files import PipelineFile, TableFile, mistake
+
+MAX_NAME_BYTES = 63
+MAPPING_COLUMNS = {"company_id": "text", "timezone": "text", "day_starts_at": "time"}
+_HISTORY_COLUMNS = {"event_id": "text", "op": "text", "changed_at": "timestamptz"}
+_TENANT_KINDS = {"uuid", "text", "varchar", *INTEGER_BITS}
+_KEY_KINDS = {*_TENANT_KINDS, "boolean", "bytea", "date", "numeric", "timestamp", "timestamptz"}
+_ENGINE_COLUMNS = {
+    *("source_database", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"),
+    *("_store", "_business_date", "_resolved", "_state", "_position", "_delete_position", "_cells", "_missing"),
+    *("_version", "_lsn", "_arrival", "_staged_at", "_event_id", "_op", "_changed_at", "_row", "_keep"),
+}
+
+
+@dataclass(frozen=True)
+class Relation:
+    """The table in which a row's children find their tenant."""
+
+    name: str
+    key: tuple[str, ...]
+    tenant: str
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    staging: str
+    source: str
+    key: tuple[str, ...]
+    columns: Mapping[str, ColumnType]
+    """The key's columns come first."""
+    tenant: str | None
+    business_date: str | None
+    parent: "Table | None"
+    link: tuple[str, ...]
+    relation: Relation | None
+    history: bool
+    mapped: bool
+    """Whether a tenant counts only once it has a mapping."""
+
+    @property
+    def root(self) -> "Table":
+        return self.parent.root if self.parent else self
+
+    @property
+    def routed(self) -> bool:
+        return self.root.tenant is not None
+
+    @property
+    def dated(self) -> bool:
+        return self.root.business_date is not None
+
+    @property
+    def tenant_type(self) -> ColumnType:
+        assert self.root.tenant
+        return self.root.columns[self.root.tenant]
+
+    @property
+    def route_columns(self) -> tuple[str, ...]:
+        """The columns that name the tenant or the parent."""
+        return (self.tenant,) if self.tenant else self.link
+
+    @property
+    def relation_links(self) -> tuple[str, ...]:
+        """The link columns that the relation holds besides its key."""
+        assert self.relation
+        return tuple(name for name in self.link if name not in self.key and name not in self.relation.key)
+
+    @property
+    def log(self) -> str:
+        return f"{self.staging}_history"
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A name that a SELECT can read: a table's live, routed rows, or its history log."""
+
+    table: Table
+    is_log: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.table.name}_history" if self.is_log else self.table.name
+
+    @property
+    def stored_in(self) -> str:
+        return self.table.log if self.is_log else self.table.staging
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return (*self.table.key, "event_id") if self.is_log else self.table.key
+
+    @cached_property
+    def stored(self) -> dict[str, tuple[str, str]]:
+        """For each column kept on the row itself: where, and its type."""
+        table = self.table
+        columns = {"source_database": ("source_database", "text")}
+        if table.dated and not self.is_log:
+            columns["business_date"] = ("_business_date", "date")
+        columns |= {name: (name, str(column)) for name, column in table.columns.items()}
+        if table.routed:
+            columns["tenant_id"] = ("_store", str(table.tenant_type))
+        if self.is_log:
+            columns |= {name: (f"_{name}", kind) for name, kind in _HISTORY_COLUMNS.items()}
+        return columns
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """Every column with its type. A declared column hides a mapping's column of the same name."""
+        stored = {name: kind for name, (_, kind) in self.stored.items()}
+        return (MAPPING_COLUMNS if self.table.mapped else {}) | stored
+
+
+def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Table]:
+    """The tables, parents first."""
+    tables: dict[str, Table] = {}
+    parents = {declared.route.parent for declared in file.tables.values() if declared.route}
+
+    def build(name: str, waiting: tuple[str, ...]) -> Table:
+        if name in tables:
+            return tables[name]
+        declared, route, parent = file.tables[name], file.tables[name].route, None
+        if route and route.parent:
+            if route.parent not in file.tables or route.parent in (*waiting, name):
+                others = ", ".join(sorted(file.tables.keys() - {*waiting, name}))
+                raise mistake(path, f"tables.{name}.route.parent", f"expected one of {others}, and no circle")
+            parent = build(route.parent, (*waiting, name))
+        _check_columns(path, name, declared)
+        relation = Relation(
+            declared.relation.table or f"{pipeline}_{name}_relations",
+            declared.relation.key or declared.key,
+            declared.relation.tenant,
+        )
+        tables[name] = Table(
+            name=name,
+            staging=f"{pipeline}_{name}",
+            source=declared.source or name,
+            key=declared.key,
+            columns={column: declared.columns[column] for column in (*declared.key, *declared.columns)},
+            tenant=route.tenant if route else None,
+            business_date=route.business_date if route else None,
+            parent=parent,
+            link=(route.link or ()) if route else (),
+            relation=relation if name in parents else None,
+            history=declared.history,
+            mapped=bool(route and file.tenant_mapping),
+        )
+        _check_route(path, tables[name])
+        return tables[name]
+
+    for name in file.tables:
+        build(name, ())
+    if len({table.source for table in tables.values()}) < len(tables):
+        raise mistake(path, "tables", "expected each `source` table once")
+    if len({str(table.tenant_type) for table in tables.values() if table.routed}) > 1:
+        raise mistake(path, "tables", "expected one type for every `route.tenant` column")
+    return tables
+
+
+def _check_columns(path: Path, table: str, declared: TableFile) -> None:
+    route = declared.route
+    named = {"key": declared.key}
+    if route:
+        named |= {"route.tenant": (route.tenant,), "route.business_date": (route.business_date,)}  # type: ignore[dict-item]
+        named["route.link"] = route.link or ()
+    kinds = {"route.tenant": _TENANT_KINDS, "route.business_date": {"timestamptz", "timestamp", "date"}}
+    for field, names in named.items():
+        for name in filter(None, names):
+            column, allowed = declared.columns.get(name), kinds.get(field, _KEY_KINDS)
+            if column is None:
+                expected = f"expected one of the columns {', '.join(declared.columns)}; found {name}"
+                raise mistake(path, f"tables.{table}.{field}", expected)
+            if column.array or column.kind not in allowed:
+                expected = f"expected a column of type {', '.join(sorted(allowed))}; {name} is {column}"
+                raise mistake(path, f"tables.{table}.{field}", expected)
+    reserved = _ENGINE_COLUMNS | (_HISTORY_COLUMNS.keys() if declared.history else set())
+    if route and route.tenant != "tenant_id":
+        reserved.add("tenant_id")
+    for name in declared.columns:
+        if name in reserved or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+            expected = f"expected a name of at most {MAX_NAME_BYTES} bytes that the engine does not use itself"
+            raise mistake(path, f"tables.{table}.columns.{name}", expected)
+
+
+def _check_route(path: Path, table: Table) -> None:
+    field, parent = f"tables.{table.name}", table.parent
+    if len(f"{table.staging}_relations") > MAX_NAME_BYTES:
+        raise mistake(path, field, "expected a shorter name; `source` can keep the long one")
+    if table.relation and len(table.relation.key) != len(table.key):
+        raise mistake(path, f"{field}.relation.key", f"expected one name for each of {', '.join(table.key)}")
+    if not parent:
+        return
+    if not parent.routed:
+        raise mistake(path, f"{field}.route.parent", f"expected a table with a route; {parent.name} has none")
+
+    def families(owner: Table, names: tuple[str, ...]) -> list[str]:
+        kinds = (owner.columns[name].kind for name in names)
+        return ["integer" if kind in INTEGER_BITS else kind.replace("varchar", "text") for kind in kinds]
+
+    if families(table, table.link) != (wanted := families(parent, parent.key)):
+        raise mistake(path, f"{field}.route.link", f"expected columns like {parent.name}'s key: {', '.join(wanted)}")
+    if table.history:
+        raise mistake(path, f"{field}.history", "expected a table that names its own tenant, as each event must")

@@ -1,0 +1,64 @@
+"""Rebuilding a collection behind its alias, with no downtime."""
+
+import contextlib
+from collections.abc import Callable
+
+from kdscdc.db.connection import Connection
+from kdscdc.db.locks import locked
+from kdscdc.db.statements import name
+from kdscdc.declarations.targets import Target
+from kdscdc.errors import KdscdcError
+from kdscdc.search.collections import Publication, create_collection, is_built_for, record_publication, schema_of
+from kdscdc.search.index import SearchIndex
+from kdscdc.search.publish import Rejection, Sent, record_rejections, send_since, writer_lock
+
+
+def reindex(
+    connection: Connection, index: SearchIndex, target: Target, on_progress: Callable[[Sent], None] = lambda _: None
+) -> Sent:
+    """Build a new collection while the old one serves and is kept current, then move the alias."""
+    alias, sent = schema_of(target).name, Sent()
+    rejections: dict[str, list[Rejection]] = {}
+
+    def catch_up(built: Publication) -> Publication:
+        for chunk in send_since(connection, index, target, built, sent):
+            built = Publication(built.collection, chunk.revision)
+            for changed in rejections.keys() & chunk.ids:
+                del rejections[changed]
+            for rejection in chunk.rejections:
+                rejections.setdefault(rejection[0], []).append(rejection)
+            on_progress(sent)
+        return built
+
+    with locked(connection, f"reindex {target.name}", wait=1):
+        try:
+            built = catch_up(Publication(create_collection(index, target), 0))
+            with writer_lock(connection, target):
+                built = catch_up(built)
+                _check_fit_to_serve(connection, target, rejections)
+                index.point(alias, built.collection)
+                with connection.transaction():
+                    connection.execute("delete from cdc.rejected_documents where target = %s", (target.name,))
+                    record_rejections(connection, target, [], [each for found in rejections.values() for each in found])
+                    record_publication(connection, target, built)
+        finally:
+            # This drops the old collection after a success, and the half-built one after a failure.
+            with contextlib.suppress(KdscdcError), writer_lock(connection, target):
+                serving = index.aliased(alias)
+                for collection in index.collections():
+                    if collection != serving and is_built_for(target, collection):
+                        index.drop(collection)
+    return sent
+
+
+def _check_fit_to_serve(connection: Connection, target: Target, rejections: dict[str, list[Rejection]]) -> None:
+    """A wrong field type rejects documents wholesale. Such a collection must not replace one that works."""
+    known = connection.execute("select id from cdc.rejected_documents where target = %s", (target.name,))
+    new = rejections.keys() - {document for (document,) in known}
+    if new:
+        [(live,)] = connection.execute(f"select count(*) from {name('curated', target.name)} where deleted_at is null")
+        if len(new) > max(10, live // 100) or len(new) == live:
+            raise KdscdcError(
+                f"The new collection of {target.name} rejected {len(new)} of {live} documents, so the old one still "
+                f"serves. Correct the target's fields. The first reason: {rejections[min(new)][0][2]}"
+            )

@@ -1,0 +1,117 @@
+"""What became of each message, and the quarantine for those that cannot be applied."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kdscdc.db.connection import Connection
+from kdscdc.debezium.envelope import RefusedError
+from kdscdc.debezium.reader import Event
+from kdscdc.intake.landing import HASH_BYTES, Message, blank, key_hash, split_arrival
+from kdscdc.staging.sources import as_datetime
+
+log = logging.getLogger(__name__)
+
+APPLIED, SUPERSEDED, IGNORED, QUARANTINED, ERASED = b"asiqe"
+NAMES = {"a": "applied", "s": "superseded", "i": "ignored", "q": "quarantined", "e": "erased"}
+SEARCHABLE_KEY_LENGTH = 16
+"""A key this long can be recognized in a message that cannot be read. A shorter one would match by chance."""
+_NO_HASH = bytes(HASH_BYTES)
+
+
+@dataclass
+class Outcomes:
+    """By arrival number. A message with no entry in `letters` was ignored."""
+
+    letters: dict[int, int] = field(default_factory=dict)
+    events: dict[int, Event] = field(default_factory=dict)
+    refusals: dict[int, RefusedError] = field(default_factory=dict)
+
+
+def record(connection: Connection, pipeline: str, messages: Sequence[Message], outcomes: Outcomes, replay: bool) -> None:
+    """Store the outcomes with their batches, quarantine what was refused, and blank what belongs to erased rows."""
+    letters = outcomes.letters
+    if outcomes.refusals:
+        erased = _erased_keys(connection, pipeline)
+        for arrival, body in messages:
+            if arrival in outcomes.refusals and letters.get(arrival) != ERASED:
+                unreadable = arrival not in outcomes.events
+                letters[arrival] = ERASED if unreadable and any(key in body for key in erased) else QUARANTINED
+    already_quarantined = _record_batches(connection, messages, outcomes)
+    if replay:
+        mended = [arrival for arrival, _ in messages if letters.get(arrival) != QUARANTINED]
+        connection.execute("delete from cdc.quarantine where arrival = any(%s)", (mended,))
+    if outcomes.refusals:
+        refused = [message for message in messages if letters.get(message[0]) == QUARANTINED]
+        _quarantine(connection, pipeline, refused, outcomes, already_quarantined)
+    if ERASED in letters.values():
+        blank(connection, [arrival for arrival, letter in letters.items() if letter == ERASED])
+
+
+def _erased_keys(connection: Connection, pipeline: str) -> list[bytes]:
+    query = "select distinct key[1] from cdc.erasures where pipeline = %s and cardinality(key) = 1"
+    return [key.encode() for (key,) in connection.execute(query, (pipeline,)) if len(key) >= SEARCHABLE_KEY_LENGTH]
+
+
+def _record_batches(connection: Connection, messages: Sequence[Message], outcomes: Outcomes) -> set[int]:
+    """Returns the messages that an earlier pass had quarantined."""
+    first, last = split_arrival(messages[0][0])[0], split_arrival(messages[-1][0])[0]
+    found = connection.execute(
+        "select b.id, b.message_count, o.outcomes, o.key_hashes from cdc.batches as b "
+        "left join cdc.batch_outcomes as o on o.batch_id = b.id where b.id between %s and %s",
+        (first, last),
+        binary=True,
+    )
+    stored = {batch_id: rest for batch_id, *rest in found}
+    batches: dict[int, list[tuple[int, int]]] = {}
+    for arrival, _ in messages:
+        batch_id, ordinal = split_arrival(arrival)
+        batches.setdefault(batch_id, []).append((arrival, ordinal))
+    already_quarantined = set()
+    for batch_id in sorted(batches.keys() & stored.keys()):
+        count, old_letters, old_hashes = stored[batch_id]
+        letters = bytearray(old_letters.encode() if old_letters else b"i" * count)
+        hashes = bytearray(old_hashes or _NO_HASH * count)
+        newest = 0
+        for arrival, ordinal in batches[batch_id]:
+            letter, earlier = outcomes.letters.get(arrival, IGNORED), letters[ordinal]
+            if earlier == QUARANTINED:
+                already_quarantined.add(arrival)
+            if earlier != ERASED and not (earlier == APPLIED and letter == SUPERSEDED):
+                letters[ordinal] = letter
+            if event := outcomes.events.get(arrival):
+                hashes[ordinal * HASH_BYTES : (ordinal + 1) * HASH_BYTES] = key_hash(event.key)
+                if event.source_time > newest:
+                    newest = event.source_time
+        connection.execute(
+            "with staged as (update cdc.batches set staged_at = coalesce(staged_at, clock_timestamp()), "
+            "newest_source_time = greatest(newest_source_time, %(newest)s) where id = %(id)s) "
+            "insert into cdc.batch_outcomes values (%(id)s, %(letters)s, %(hashes)s) on conflict (batch_id) "
+            "do update set outcomes = excluded.outcomes, key_hashes = excluded.key_hashes",
+            {"id": batch_id, "letters": letters.decode(), "hashes": hashes, "newest": as_datetime(newest) if newest else None},
+        )
+    return already_quarantined
+
+
+def _quarantine(
+    connection: Connection, pipeline: str, refused: Sequence[Message], outcomes: Outcomes, already_quarantined: set[int]
+) -> None:
+    new, again = [], []
+    for arrival, body in refused:
+        refusal, event = outcomes.refusals[arrival], outcomes.events.get(arrival)
+        row = (event.table, event.source_database, list(map(str, event.key))) if event else (None, None, None)
+        if arrival in already_quarantined:
+            # An update, so that a replay does not bring back what was discarded.
+            again.append((refusal.reason, refusal.detail, *row, arrival))
+        else:
+            new.append((refusal.reason, refusal.detail, *row, arrival, pipeline, body))
+    with connection.cursor() as cursor:
+        columns = "reason, detail, table_name, source_database, key"
+        cursor.executemany(f"update cdc.quarantine set ({columns}) = (%s, %s, %s, %s, %s) where arrival = %s", again)
+        cursor.executemany(
+            f"insert into cdc.quarantine ({columns}, arrival, pipeline, body) values (%s, %s, %s, %s, %s, %s, %s, %s) "
+            "on conflict (arrival) do update set reason = excluded.reason, detail = excluded.detail",
+            new,
+        )
+    if new:
+        log.warning("Quarantined %d messages. The first: %s", len(new), new[0][1])

@@ -1,0 +1,67 @@
+"""Source databases: their epochs, and noticing when a log restarts."""
+
+import logging
+from collections.abc import Iterable, Set
+from datetime import UTC, datetime, timedelta
+
+from kdscdc.db.connection import Connection
+from kdscdc.debezium.position import Position, follows_the_log, is_mysql, source_time_of, token_of
+
+log = logging.getLogger(__name__)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+# Source time is only roughly in log order: commits race, and MySQL may stamp a change when its statement starts.
+_SLACK = 5_000_000
+_MYSQL_SLACK = 600_000_000
+
+
+def as_datetime(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def read_epochs(connection: Connection, pipeline: str) -> dict[str, list[int]]:
+    """The source times, in order, at which each source's log restarted."""
+    query = "select source_database, epochs from cdc.sources where pipeline = %s and epochs <> '{}'"
+    return {
+        source: sorted((since - _EPOCH) // _MICROSECOND for since in epochs)
+        for source, epochs in connection.execute(query, (pipeline,))
+    }
+
+
+def contradicts(position: Position, stored: Position) -> bool:
+    """Whether a row's event lost by position although it happened later, which one unbroken log never shows."""
+    return (
+        source_time_of(position) > source_time_of(stored)
+        and follows_the_log(position)
+        and follows_the_log(stored)
+        and not is_mysql(position)
+    )
+
+
+def watch_log(
+    connection: Connection, pipeline: str, source: str, positions: Iterable[Position], suspects: Set[Position]
+) -> None:
+    """Raise the source's high-water mark, and record it if positions fell while source time moved on."""
+    found = connection.execute(
+        "select high_water, restarted_after from cdc.sources where pipeline = %s and source_database = %s",
+        (pipeline, source),
+    )
+    stored, known_restart = found.fetchone() or (None, None)
+    streamed = sorted(filter(follows_the_log, [*([stored] if stored else []), *positions]), key=source_time_of)
+    high, high_token, restarted_after = None, b"", None
+    for position in streamed:
+        if (token := token_of(position)) >= high_token:
+            high, high_token = position, token
+        elif high:
+            slack = 0 if position in suspects else _MYSQL_SLACK if is_mysql(position) else _SLACK
+            if source_time_of(position) - source_time_of(high) > slack:
+                restarted_after = as_datetime(source_time_of(high))
+    if restarted_after and not known_restart:
+        log.error("The log of %s restarted after %s. `kdscdc status` says how to mend it.", source, restarted_after)
+    connection.execute(
+        "insert into cdc.sources as s (pipeline, source_database, high_water, restarted_after) values (%s, %s, %s, %s) "
+        "on conflict (pipeline, source_database) do update set high_water = excluded.high_water, "
+        "restarted_after = greatest(s.restarted_after, excluded.restarted_after)",
+        (pipeline, source, high, restarted_after),
+    )
