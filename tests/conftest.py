@@ -1,8 +1,18 @@
+import os
 import uuid
 
 import pytest
 
+from kdscdc.declarations.pipeline import load_pipelines
 from kdscdc.local.postgres import running_postgres
+from kdscdc.operations.upgrade import upgrade
+from kdscdc.settings import Settings, shipped_project
+from tests.support.events import STORES_CSV
+from tests.support.warehouse import Warehouse
+
+# A developer's own settings must never point a test at their warehouse, queue or Typesense.
+for variable in [name for name in os.environ if name.startswith("KDSCDC_") and name != "KDSCDC_TYPESENSE_SERVER"]:
+    del os.environ[variable]
 
 
 @pytest.fixture(scope="session")
@@ -12,9 +22,35 @@ def postgres(tmp_path_factory):
         yield server
 
 
+def _database(postgres, template=None):
+    name = f"test_{uuid.uuid4().hex}"
+    yield postgres.create_database(name, template)
+    postgres.drop_database(name)
+
+
 @pytest.fixture
 def database_url(postgres):
     """A fresh, empty database."""
-    name = f"test_{uuid.uuid4().hex}"
-    yield postgres.create_database(name)
-    postgres.drop_database(name)
+    yield from _database(postgres)
+
+
+@pytest.fixture(scope="session")
+def upgraded_template(postgres):
+    """The name of a database to copy, with the shipped pipelines' tables."""
+    upgrade(postgres.create_database("upgraded"), load_pipelines(Settings(project_dir=shipped_project())))
+    return "upgraded"
+
+
+@pytest.fixture
+def warehouse_url(postgres, upgraded_template):
+    """A fresh database after `db upgrade`."""
+    yield from _database(postgres, upgraded_template)
+
+
+@pytest.fixture
+def kds(warehouse_url, tmp_path):
+    """The kitchen pipeline, with the stores NEW_YORK and LONDON mapped."""
+    warehouse = Warehouse(warehouse_url, tmp_path)
+    with warehouse.connection:
+        warehouse.map_stores(STORES_CSV)
+        yield warehouse

@@ -12,7 +12,7 @@ from kdscdc.db.connection import Connection
 from kdscdc.db.runs import Run
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Target
-from kdscdc.errors import KdscdcError
+from kdscdc.errors import BusyError, KdscdcError
 from kdscdc.intake.landing import land
 from kdscdc.routing.mappings import apply_mapping_changes, changed_mappings
 from kdscdc.search.collections import open_index, unpublished
@@ -22,7 +22,6 @@ from kdscdc.staging.stage import grouped, stage_batches, unstaged_batches
 log = logging.getLogger(__name__)
 
 
-
 def upsert_relations(
     connection: Connection,
     pipeline: Pipeline,
@@ -30,7 +29,6 @@ def upsert_relations(
     batch_ids: Sequence[int] = (),
     *,
     seconds: float | None = None,
-    wait: float | None = None,
 ) -> None:
     """Stage every batch that is landed but not staged, oldest first, whichever run landed it.
 
@@ -39,7 +37,7 @@ def upsert_relations(
     deadline = time.monotonic() + (seconds or float("inf"))
     for group in grouped(unstaged_batches(connection, pipeline.name)):
         if time.monotonic() < deadline or set(group) & set(batch_ids):
-            messages = stage_batches(connection, pipeline, group, run, wait=wait)
+            messages = stage_batches(connection, pipeline, group, run)
             log.info("Staged %d messages of batches %d to %d", messages, group[0], group[-1])
 
 
@@ -47,7 +45,10 @@ def resolve_tenants(
     connection: Connection, pipeline: Pipeline, run: Run, batch_ids: Sequence[int] = (), wait: float | None = None
 ) -> ChangedKeys:
     """Apply mapping changes, and return the run's scope. Rows were routed in the transaction that staged them."""
-    apply_mapping_changes(connection, pipeline, run, wait)
+    try:
+        apply_mapping_changes(connection, pipeline, run, wait)
+    except BusyError as busy:
+        log.info("Mapping changes are left to the next run. %s", busy)
     return changed_keys.of_run(connection, run, batch_ids)
 
 
@@ -55,7 +56,9 @@ def has_pending_work(connection: Connection, pipeline: Pipeline) -> bool:
     return bool(
         unstaged_batches(connection, pipeline.name)
         or changed_mappings(connection, pipeline)
-        or any(pending_sets(connection, each) and not is_gathering(connection, each) for each in pipeline.targets.values())
+        or any(
+            pending_sets(connection, each) and not is_gathering(connection, each) for each in pipeline.targets.values()
+        )
         or any(unpublished(connection, target, at_most=1) for target in pipeline.collections)
     )
 
@@ -63,6 +66,8 @@ def has_pending_work(connection: Connection, pipeline: Pipeline) -> bool:
 def publish_target(
     connection: Connection, pipeline: Pipeline, target: Target, wait: float | None = None, seconds: float | None = None
 ) -> Sent:
+    if not pipeline.settings.typesense_url and not unpublished(connection, target, at_most=1):
+        return Sent()
     with open_index(pipeline.settings) as index:
         sent = publish(connection, index, target, wait=wait, seconds=seconds)
     log.info("%s: %s", target.name, sent)
@@ -84,10 +89,10 @@ class Outcome:
 
 def drain_target(connection: Connection, pipeline: Pipeline, target: Target, run: Run) -> Counts:
     """Apply all that is pending now, whatever the target's window. It does not chase what arrives meanwhile."""
-    counts, waiting = Counts(), pending_sets(connection, target).keys()
+    counts, waiting = Counts(), set(pending_sets(connection, target))
     while waiting:
         counts += curate(connection, pipeline, target, ChangedKeys(), run).counts
-        waiting = waiting & pending_sets(connection, target).keys()
+        waiting &= pending_sets(connection, target).keys()
     return counts
 
 

@@ -19,13 +19,17 @@ def shipped_project() -> Path:
     return package / "project" if (package / "project").is_dir() else package.parents[1]
 
 
+def _default_project() -> Path:
+    return Path.cwd() if Path("include/pipelines").is_dir() else shipped_project()
+
+
 class Settings(BaseSettings):
     """Every setting. docs/configuration.md describes them."""
 
     model_config = SettingsConfigDict(env_prefix="KDSCDC_", env_ignore_empty=True, frozen=True)
 
     database_url: SecretStr | None = None
-    project_dir: Path = Field(default_factory=shipped_project)
+    project_dir: Path = Field(default_factory=_default_project)
 
     decimal_handling_mode: DecimalMode = "precise"
     time_precision_mode: TimeMode = "adaptive"

@@ -21,7 +21,7 @@ select
         inner join "Product" as part on b."componentId" = part.id
         inner join "ProductInfo" as part_info on part.id = part_info."productId"
         where b."bundleId" = p.id and part."deletedAt" is null and part_info.locale = 'en'
-        order by b.id, part_info.id
+        order by b.id
     ) as "componentNames",
     exists(
         select 1 from "Stock" as k
@@ -38,19 +38,21 @@ left join lateral (
     order by i.id desc
     limit 1
 ) as english on true
-cross join lateral (
-    select
-        array_agg(c.id::text order by c.id) as ids,
-        array_agg(c.name order by c.id) as names
-    from "ProductCategory" as pc
-    inner join "Category" as c on pc."categoryId" = c.id
-    where pc."productId" = p.id and c."deletedAt" is null
-) as filed
-cross join lateral (
-    select
-        array_agg(m.value order by m.id) filter (where m.kind = 'tag') as tags,
-        array_agg(m.value order by m.id) filter (where m.kind = 'image') as images
-    from "MetaLink" as m
-    where m."productId" = p.id
-) as links
+cross join
+    lateral (
+        select
+            array_agg(c.id::text order by c.id) as ids,
+            array_agg(c.name order by c.id) as names
+        from "ProductCategory" as pc
+        inner join "Category" as c on pc."categoryId" = c.id
+        where pc."productId" = p.id and c."deletedAt" is null
+    ) as filed
+cross join
+    lateral (
+        select
+            array_agg(m.value order by m.id) filter (where m.kind = 'tag') as tags,
+            array_agg(m.value order by m.id) filter (where m.kind = 'image') as images
+        from "MetaLink" as m
+        where m."productId" = p.id
+    ) as links
 where p."deletedAt" is null

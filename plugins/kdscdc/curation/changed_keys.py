@@ -47,7 +47,9 @@ class ChangedKeys(msgspec.Struct):
 
 
 @contextmanager
-def recording(connection: Connection, pipeline: str, run: Run, batch_ids: Sequence[int] = ()) -> Iterator[int]:
+def recording(
+    connection: Connection, pipeline: str, run: Run, batch_ids: Sequence[int] = (), *, pending: bool = True
+) -> Iterator[int]:
     """Open a set inside the pipeline's transaction. At the end it is pending for every target, unless it is empty."""
     [(set_id,)] = connection.execute(
         "insert into cdc.changed_key_sets (pipeline, dag_id, run_id, batch_ids) values (%s, %s, %s, %s) returning id",
@@ -58,8 +60,9 @@ def recording(connection: Connection, pipeline: str, run: Run, batch_ids: Sequen
     if count:
         connection.execute(
             "with counted as (update cdc.changed_key_sets set key_count = %(count)s where id = %(id)s) "
-            "insert into cdc.pending_sets select name, %(id)s from cdc.targets where pipeline = %(pipeline)s",
-            {"count": count, "id": set_id, "pipeline": pipeline},
+            "insert into cdc.pending_sets select name, %(id)s from cdc.targets where pipeline = %(pipeline)s "
+            "and %(pending)s",
+            {"pending": pending, "count": count, "id": set_id, "pipeline": pipeline},
         )
     else:
         connection.execute("delete from cdc.changed_key_sets where id = %s", (set_id,))
@@ -68,7 +71,8 @@ def recording(connection: Connection, pipeline: str, run: Run, batch_ids: Sequen
 def of_run(connection: Connection, run: Run, batch_ids: Sequence[int] = ()) -> ChangedKeys:
     """What a run changed, and what its batches changed if another run staged them."""
     found = connection.execute(
-        "select id from cdc.changed_key_sets where (run_id = %s and dag_id = %s) or batch_ids && %s::bigint[] order by id",
+        "select id from cdc.changed_key_sets where (run_id = %s and dag_id = %s) or batch_ids && %s::bigint[] "
+        "order by id",
         (run.run_id, run.dag_id, list(batch_ids)),
     )
     set_ids = [set_id for (set_id,) in found]

@@ -19,6 +19,7 @@ from kdscdc.errors import BusyError, KdscdcError
 
 BACKLOG_KEYS = 200_000
 """How much of its backlog a target takes at a time, besides its own run's keys."""
+_SETS_A_STEP = 4
 
 
 def pending_sets(connection: Connection, target: Target) -> dict[int, int]:
@@ -43,8 +44,9 @@ def is_gathering(connection: Connection, target: Target) -> bool:
 
 
 def vacated(connection: Connection, target: Target, set_ids: Sequence[int]) -> Iterator[Change]:
-    """Where these sets say that rows used to be. A row is still there until its set is applied."""
-    return read_changes(connection, set_ids if target.anchor else (), [target.anchor.input.name] if target.anchor else [], ["before"])
+    """Where these sets say that rows used to be. A row is still in that partition until its set is applied."""
+    if target.anchor:
+        yield from read_changes(connection, set_ids, [target.anchor.input.name], ["before"])
 
 
 def curate(
@@ -53,7 +55,15 @@ def curate(
     """Apply the scope, and a bounded part of the target's backlog. A failure is recorded, and leaves both pending."""
     try:
         with translated_errors(f"Target {target.name}"):
-            return _curate(connection, open_target(connection, pipeline, target, wait), scope, run, wait)
+            stored = open_target(connection, pipeline, target, wait)
+            total = Writer(connection, stored)
+            # A long scope, such as a replay's, frees the lock between steps.
+            size = _SETS_A_STEP if scope.changes is None else len(scope.set_ids) + 1
+            for start in range(0, len(scope.set_ids) or 1, size):
+                step = _curate(connection, stored, scope, slice(start, start + size), run, wait)
+                total.counts += step.counts
+                total.statements |= step.statements
+            return total
     except BusyError:
         raise
     except KdscdcError as error:
@@ -66,28 +76,31 @@ def curate(
 
 
 @retry_conflicts
-def _curate(connection: Connection, stored: Stored, scope: ChangedKeys, run: Run, wait: float | None) -> Writer:
-    target = stored.target
+def _curate(
+    connection: Connection, stored: Stored, scope: ChangedKeys, step: slice, run: Run, wait: float | None
+) -> Writer:
+    target, own = stored.target, scope.set_ids[step]
     with writing(connection, stored, run, wait) as writer:
-        own = set(scope.set_ids)
         pending = pending_sets(connection, target)
-        if scope.changes is None and own - pending.keys():
-            _check_kept(connection, own)
-        backlog, later, size = [], [], 0
-        for set_id, keys in pending.items():
-            if set_id not in own:
-                (backlog if size < BACKLOG_KEYS else later).append(set_id)
-                size += keys
+        if scope.changes is None and set(own) - pending.keys():
+            _check_kept(connection, set(own))
+        backlog, room = [], 0 if step.start else BACKLOG_KEYS
+        for set_id in sorted(pending.keys() - set(scope.set_ids)):
+            if room > 0:
+                backlog.append(set_id)
+                room -= pending[set_id]
+        applied = [*own, *backlog]
         tables = [source.name for source in target.select.reads]
         changes = itertools.chain(
             scope.changes or (),
-            read_changes(connection, backlog + (scope.set_ids if scope.changes is None else []), tables),
-            vacated(connection, target, later),
+            read_changes(connection, applied if scope.changes is None else backlog, tables),
+            vacated(connection, target, list(pending.keys() - set(applied))),
         )
         for seeds in bundles(stored, changes):
             writer.apply(seeds)
-        statement = "delete from cdc.pending_sets where target = %s and set_id = any(%s)"
-        connection.execute(statement, (target.name, [*own, *backlog]))
+        connection.execute(
+            "delete from cdc.pending_sets where target = %s and set_id = any(%s)", (target.name, applied)
+        )
     return writer
 
 

@@ -64,7 +64,9 @@ class Drift:
         tenant = f", tenant {self.portion.tenant}" if self.portion.tenant else ""
         counts = ", ".join(f"{count} {kind}" for kind, count in sorted(self.counts.items()))
         more = " and more" if self.counts.total() > len(self.examples) else ""
-        return f"{self.target} ({self.portion.source_database}{tenant}): {counts}. Keys: {' '.join(self.examples)}{more}"
+        return (
+            f"{self.target} ({self.portion.source_database}{tenant}): {counts}. Keys: {' '.join(self.examples)}{more}"
+        )
 
 
 def portions(connection: Connection, stored: Stored, selection: Selection) -> list[Portion]:
@@ -78,7 +80,11 @@ def portions(connection: Connection, stored: Stored, selection: Selection) -> li
         tenants = [str(parse_value(pipeline.roots[0].tenant_type, tenant)) for tenant in selection.tenants]
         queries = [f"select distinct source_database, unnest(%(tenants)s::text[]) from ({sources}) as sources"]
     else:
-        holders = {source.stored_in if source.is_log else source.table.root.staging for source in target.select.reads if source.table.routed}
+        holders = {
+            source.stored_in if source.is_log else source.table.root.staging
+            for source in target.select.reads
+            if source.table.routed
+        }
         places = [("_store", name("staging", holder)) for holder in sorted(holders)]
         # Rows added by hand may sit under a tenant that staging has never seen.
         places += [] if selection.sample and places else [("tenant_id", curated)]
@@ -110,7 +116,9 @@ def differing_rows(
         cursor.itersize = CHUNK_KEYS
         with connection.transaction():
             connection.execute("set local cursor_tuple_fraction = 1")
-            cursor.execute(statement, vars(portion) | {"first_date": selection.first_date, "last_date": selection.last_date})
+            cursor.execute(
+                statement, vars(portion) | {"first_date": selection.first_date, "last_date": selection.last_date}
+            )
         yield cursor
 
 

@@ -1,7 +1,7 @@
 """From changed keys, along a target's paths, to the keys of the target that must be recomputed."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,7 +71,7 @@ def bundles(stored: Stored, changes: Iterable[Change]) -> Iterator[Seeds]:
     yield from gathering.values()
 
 
-def scope_chunks(connection: Connection, stored: Stored, seeds: Seeds) -> Iterator[list[Any]]:
+def scope_chunks(connection: Connection, stored: Stored, seeds: Seeds) -> Generator[list[Any], None, None]:
     """Rows of the scope's columns as text, a position, and the key's partitions if they are known."""
     if not len(seeds):
         return

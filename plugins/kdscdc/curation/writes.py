@@ -80,8 +80,12 @@ class Writer:
                 with self.connection.transaction():
                     return self.connection.execute(statement, parameters).fetchone()
             except errors.CheckViolation:
-                needed = self.connection.execute(self.stored.statement("curation/sql/needed_partitions.sql"), parameters)
-                if not ensure_partitions(self.connection, self.stored, [part for (part,) in needed if part is not None]):
+                needed = self.connection.execute(
+                    self.stored.statement("curation/sql/needed_partitions.sql"), parameters
+                )
+                if not ensure_partitions(
+                    self.connection, self.stored, [part for (part,) in needed if part is not None]
+                ):
                     raise
         return self.connection.execute(statement, parameters).fetchone()
 

@@ -14,7 +14,9 @@ from kdscdc.errors import KdscdcError
 def migrate(connection: Connection) -> None:
     """Bring the `cdc` schema to this release, in one transaction. It closes the connection."""
     connection.autocommit = False
-    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: connection, poolclass=sqlalchemy.NullPool)
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://", creator=lambda: connection, poolclass=sqlalchemy.NullPool
+    )
     with engine.begin() as transaction:
         transaction.exec_driver_sql("select pg_advisory_xact_lock(hashtextextended('kdscdc migration', 0))")
         transaction.exec_driver_sql("create schema if not exists cdc")

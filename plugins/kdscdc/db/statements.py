@@ -28,6 +28,10 @@ def names(columns: Iterable[str], alias: str = "") -> str:
     return ", ".join(f"{alias}.{name(column)}" if alias else name(column) for column in columns)
 
 
+def names_as_text(columns: Iterable[str]) -> str:
+    return ", ".join(f"{name(column)}::text" for column in columns)
+
+
 def literal(value: object) -> str:
     return verbatim(sql.Literal(value).as_string())
 

@@ -123,7 +123,7 @@ def as_number(position: Position) -> int:
     """The position, coarsely, as one bigint that rises with it. For PostgreSQL in epoch 0, this is the LSN."""
     if is_mysql(position):
         _, file, offset, _, _ = _MYSQL.unpack_from(position)
-        number = file << 32 | min(offset, 2**32 - 1)
+        number: int = file << 32 | min(offset, 2**32 - 1)
     else:
         number = int.from_bytes(position[1:9])
     return position[0] << _LSN_BITS | min(number, 2**_LSN_BITS - 1)

@@ -90,7 +90,7 @@ def _indexable(decoder: Decoder) -> Decoder:
 
 
 def _uuid(value: Any) -> str:
-    return value if _is_plain_uuid(value) else str(uuid.UUID(value))  # type: ignore[no-any-return]
+    return value if _is_plain_uuid(value) else str(uuid.UUID(value))
 
 
 def _integer(kind: str) -> Decoder:

@@ -10,7 +10,7 @@ from kdscdc.debezium.reader import Reader, Shape
 from kdscdc.declarations.files import PipelineFile, mistake, read_yaml
 from kdscdc.declarations.tables import Input, Table, build_tables
 from kdscdc.declarations.targets import Columns, Target, read_target
-from kdscdc.errors import DeclarationError, KdscdcError
+from kdscdc.errors import DeclarationError
 from kdscdc.settings import Settings
 
 
@@ -29,6 +29,10 @@ class Pipeline:
         return self.file.dag_prefix or self.name
 
     @property
+    def live_dag_id(self) -> str:
+        return f"{self.dag_prefix}_{'sync' if self.collections else 'micro_batch'}"
+
+    @property
     def collections(self) -> list[Target]:
         return [target for target in self.targets.values() if target.collection]
 
@@ -37,28 +41,22 @@ class Pipeline:
         """The tables that name their own tenant."""
         return [table for table in self.tables.values() if table.tenant]
 
-    def table(self, name: str) -> Table:
-        if name not in self.tables:
-            raise KdscdcError(f"Pipeline {self.name} has no table {name}. It has: {', '.join(self.tables)}.")
-        return self.tables[name]
-
-    def choose_targets(self, names: Sequence[str] | None) -> list[Target]:
-        """The named targets, or all of them."""
-        if unknown := [name for name in names or () if name not in self.targets]:
-            raise KdscdcError(f"Pipeline {self.name} has no target {unknown[0]}. It has: {', '.join(self.targets)}.")
-        return [self.targets[name] for name in names or self.targets]
-
     def carried(self, source: Input) -> Columns:
         """The columns of a changed row that go into the changed-key set."""
         return self._carried[source]
 
     @cached_property
     def _carried(self) -> dict[Input, Columns]:
-        wanted = [Columns(source, source.key if source.is_log else source.key + source.table.link) for source in self.inputs.values()]
+        wanted = [
+            Columns(source, source.key if source.is_log else source.key + source.table.link)
+            for source in self.inputs.values()
+        ]
         for target in self.targets.values():
             wanted += [path.start for path in target.paths] + ([target.anchor] if target.anchor else [])
         return {
-            source: Columns(source, tuple(dict.fromkeys(n for each in wanted if each.input is source for n in each.names)))
+            source: Columns(
+                source, tuple(dict.fromkeys(n for each in wanted if each.input is source for n in each.names))
+            )
             for source in self.inputs.values()
         }
 

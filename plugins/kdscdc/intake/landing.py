@@ -86,17 +86,22 @@ def land(connection: Connection, pipeline: str, queue: str, bodies: Sequence[byt
 
 def land_from(
     connection: Connection, pipeline: str, queue: str, transport: Transport, limits: BatchLimits, run: Run
-) -> None:
-    """Receive, store, acknowledge. Under a backlog it goes on, so that one run's overhead serves many batches."""
-    deadline = None
+) -> int:
+    """Receive, store, acknowledge, and return the number of messages.
+
+    Under a backlog it goes on, so that one run's overhead serves many batches.
+    """
+    deadline, landed = None, 0
     while bodies := transport.receive(limits):
         batch_id = land(connection, pipeline, queue, bodies, run)
         transport.acknowledge()
         log.info("Landed batch %d: %d messages from %s", batch_id, len(bodies), queue)
+        landed += len(bodies)
         deadline = deadline or time.monotonic() + limits.backlog_seconds
         if not transport.backlogged or time.monotonic() >= deadline:
-            return
+            break
         limits = replace(limits, wait_seconds=min(limits.wait_seconds, 1))
+    return landed
 
 
 def batches_of_run(connection: Connection, run: Run, queue: str) -> list[int]:
@@ -104,11 +109,9 @@ def batches_of_run(connection: Connection, run: Run, queue: str) -> list[int]:
     return [batch_id for (batch_id,) in connection.execute(query, (run.run_id, run.dag_id, queue))]
 
 
-def read_batch(connection: Connection, batch_id: int, landed_at: datetime) -> list[Message]:
-    query = (
-        f"select (batch_id << {ORDINAL_BITS}) + ordinal, body from cdc.landing where batch_id = %s and landed_on = %s"
-    )
-    return sorted(connection.execute(query, (batch_id, landed_at.date()), binary=True).fetchall())
+def read_batch(connection: Connection, batch_id: int) -> list[Message]:
+    query = f"select (batch_id << {ORDINAL_BITS}) + ordinal, body from cdc.landing where batch_id = %s"
+    return sorted(connection.execute(query, (batch_id,), binary=True).fetchall())
 
 
 def messages_with_key(connection: Connection, pipeline: str, key: Iterable[Any]) -> Iterator[Landed]:
@@ -124,9 +127,8 @@ def messages_with_key(connection: Connection, pipeline: str, key: Iterable[Any])
     for batch_id, landed_at, outcomes, hashes in batches:
         ordinals = [n for n in range(len(outcomes)) if hashes.startswith(wanted, n * HASH_BYTES)]
         for ordinal, body in connection.execute(
-            "select ordinal, body from cdc.landing where batch_id = %s and landed_on = %s and ordinal = any(%s) "
-            "order by ordinal",
-            (batch_id, landed_at.date(), ordinals),
+            "select ordinal, body from cdc.landing where batch_id = %s and ordinal = any(%s) order by ordinal",
+            (batch_id, ordinals),
         ).fetchall():
             yield Landed((batch_id << ORDINAL_BITS) + ordinal, landed_at, outcomes[ordinal], body)
 
@@ -136,4 +138,12 @@ def blank(connection: Connection, arrivals: Iterable[int]) -> None:
     connection.cursor().executemany(
         "update cdc.landing set body = '' where batch_id = %s and ordinal = %s",
         [split_arrival(arrival) for arrival in arrivals],
+    )
+
+
+def record_poll(connection: Connection, pipeline: str, queue: str, error: str | None) -> None:
+    connection.execute(
+        "insert into cdc.queue_polls values (%s, %s, now(), %s) "
+        "on conflict (pipeline, queue) do update set polled_at = now(), error = excluded.error",
+        (pipeline, queue, error),
     )

@@ -23,6 +23,8 @@ OPTIONS = {
     "core.parallelism": "12",
     # The default asks DNS, in every task.
     "core.hostname_callable": "socket.gethostname",
+    # Rendered Templates shows a target's whole statement.
+    "core.max_templated_field_length": "32768",
     "api.host": LOOPBACK,
     "api.workers": "1",
     "api.client_use_public_certs": "False",

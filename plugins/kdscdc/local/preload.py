@@ -6,11 +6,9 @@ of the DAG processor, whatever the parent has imported costs them nothing.
 
 import gc
 import importlib
-import pkgutil
 import runpy
 import sys
 
-DAG_PACKAGE = "kdscdc.orchestration"
 FOR_DAGS = (
     "airflow.sdk.execution_time.task_runner",
     "airflow.dag_processing.dagbag",
@@ -25,7 +23,8 @@ FOR_DAGS = (
     "airflow.providers.amazon.aws.hooks.s3",  # Every task imports it, for the s3 scheme of assets.
     "jinja2.ext",
     "sqlalchemy.dialects.postgresql.psycopg",
-    "kdscdc.flow",
+    "kdscdc.intake.sqs",
+    "kdscdc.orchestration.dags",
 )
 FOR_COMMAND = {
     "api-server": ("airflow.api_fastapi.app", "airflow.api_fastapi.core_api.routes.public"),
@@ -37,8 +36,7 @@ FOR_COMMAND = {
 def preload(command: str) -> None:
     names = list(FOR_COMMAND[command])
     if command != "api-server":
-        modules = pkgutil.iter_modules(importlib.import_module(DAG_PACKAGE).__path__, f"{DAG_PACKAGE}.")
-        names += [*FOR_DAGS, *(module.name for module in modules)]
+        names += FOR_DAGS
     for name in names:
         try:
             importlib.import_module(name)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kdscdc.errors import KdscdcError
+from kdscdc.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 
@@ -74,3 +75,9 @@ def _bind(port: int) -> int:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind((LOOPBACK, port))
         return int(probe.getsockname()[1])
+
+
+def running_warehouse_url(settings: Settings) -> str | None:
+    """The warehouse of the stack that runs in this folder, so that other commands need no setting."""
+    file = settings.state_dir / "warehouse_url"
+    return file.read_text(encoding="utf-8") if file.is_file() else None

@@ -27,18 +27,20 @@ def upgrade(url: str, pipelines: Sequence[Pipeline], discard: Iterable[str] = ()
         derive_tables(connection, pipelines, discard)
 
 
-def derive_tables(connection: Connection, pipelines: Sequence[Pipeline], discard: Iterable[str] = ()) -> None:
+def derive_tables(
+    connection: Connection, pipelines: Sequence[Pipeline], discard: Iterable[str] = (), *, reroute: bool = True
+) -> None:
     """Add what the declarations add, in one transaction. Data is dropped only for what `discard` names."""
     losses = Losses(discard)
     with ExitStack() as transactions:
         for pipeline in pipelines:
             transactions.enter_context(pipeline_transaction(connection, pipeline.name))
-        reroute = [pipeline for pipeline in pipelines if sync_tables(connection, pipeline, losses)]
+        recalendared = [pipeline for pipeline in pipelines if sync_tables(connection, pipeline, losses)]
         losses.raise_if_refused()
         for pipeline in pipelines:
             sync_targets(connection, pipeline, losses)
         losses.raise_if_refused()
-        for pipeline in reroute:
+        for pipeline in recalendared if reroute else ():
             with recording(connection, pipeline.name, Run()) as set_id:
                 for source in source_databases(connection, pipeline.name):
                     reroute_store(Router(connection, pipeline, source, set_id), None)

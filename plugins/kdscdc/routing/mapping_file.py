@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping as Lookup
+from collections.abc import Iterator
+from collections.abc import Mapping as Lookup
 from datetime import datetime, time
 from pathlib import Path
 
@@ -49,7 +50,9 @@ def _text(path: Path) -> str:
     except OSError as error:
         raise KdscdcError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
-        raise _refusal(path, data.count(b"\n", 0, error.start) + 1, "This is not UTF-8. Save it as CSV UTF-8.") from None
+        raise _refusal(
+            path, data.count(b"\n", 0, error.start) + 1, "This is not UTF-8. Save it as CSV UTF-8."
+        ) from None
 
 
 def _heading(cell: str) -> str:

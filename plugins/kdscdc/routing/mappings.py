@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import time
@@ -11,7 +12,7 @@ from kdscdc.curation.changed_keys import recording
 from kdscdc.db.connection import Connection, retry_conflicts
 from kdscdc.db.locks import pipeline_transaction
 from kdscdc.db.runs import Run
-from kdscdc.db.statements import name, names, render
+from kdscdc.db.statements import name, names_as_text, render
 from kdscdc.declarations.keys import parse_value
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
@@ -61,6 +62,13 @@ def list_mappings(connection: Connection, pipeline: Pipeline) -> list[tuple[Mapp
     return [(Mapping(*row[:-1]), row[-1]) for row in found]
 
 
+def ambiguous_stores(connection: Connection, pipeline: Pipeline) -> list[str]:
+    if not pipeline.file.tenant_mapping or not pipeline.roots:
+        return []
+    active = Counter(mapping.store_guid for mapping, is_active in list_mappings(connection, pipeline) if is_active)
+    return [store for store, mappings in active.items() if mappings > 1]
+
+
 def import_mappings(connection: Connection, pipeline: Pipeline, mappings: Sequence[Mapping], dry_run: bool) -> Imported:
     """Make each of these its store's only mapping, and leave other stores alone."""
     imported = Imported([], [], [])
@@ -70,7 +78,9 @@ def import_mappings(connection: Connection, pipeline: Pipeline, mappings: Sequen
             active.setdefault(mapping.store_guid, []).extend([mapping] if is_active else [])
         for mapping in mappings:
             stored = active.get(mapping.store_guid)
-            outcome = imported.added if stored is None else imported.unchanged if stored == [mapping] else imported.updated
+            outcome = (
+                imported.added if stored is None else imported.unchanged if stored == [mapping] else imported.updated
+            )
             outcome.append(mapping.store_guid)
         if not dry_run:
             connection.execute(
@@ -145,7 +155,7 @@ def reroute_store(router: Router, store: str | None) -> None:
         with router.connection.cursor("store_rows") as rows:
             rows.itersize = 2000
             rows.execute(
-                f"select {', '.join(f'{names([column])}::text' for column in table.key)} "
+                f"select {names_as_text(table.key)} "
                 f"from {name('staging', table.staging)} where source_database = %(source)s "
                 + ("and _store = %(store)s" if store else ""),
                 {"source": router.source_database, "store": store},

@@ -84,7 +84,9 @@ class Router:
         """Put logged events in the changed-key set as ones that history targets must repair or remove."""
         if table.history and values:
             source = self.pipeline.inputs[f"{table.name}_history"]
-            statement = render("routing/sql/touch_log.sql", by=Columns(source, by), carried=self.pipeline.carried(source))
+            statement = render(
+                "routing/sql/touch_log.sql", by=Columns(source, by), carried=self.pipeline.carried(source)
+            )
             self.connection.execute(statement, self.parameters | columnar("k", zip(*values, strict=True)))
 
     def _run(self, statement: str, rows: dict[str, str], touch: bool, cascade: bool) -> list[Any]:

@@ -46,13 +46,20 @@ class Chunk:
     rejections: list[Rejection] = field(default_factory=list)
 
 
-def writer_lock(connection: Connection, target: Target, wait: float | None = None) -> contextlib.AbstractContextManager[None]:
+def writer_lock(
+    connection: Connection, target: Target, wait: float | None = None
+) -> contextlib.AbstractContextManager[None]:
     """Typesense has no conditional write, so a collection has one writer at a time."""
     return locked(connection, f"collection {target.name}", wait)
 
 
 def publish(
-    connection: Connection, index: SearchIndex, target: Target, *, wait: float | None = None, seconds: float | None = None
+    connection: Connection,
+    index: SearchIndex,
+    target: Target,
+    *,
+    wait: float | None = None,
+    seconds: float | None = None,
 ) -> Sent:
     """Send what changed since the last time, for about `seconds` at most. Sending a chunk twice is harmless."""
     sent, deadline = Sent(), time.monotonic() + (seconds or float("inf"))
@@ -121,9 +128,7 @@ def _send(index: SearchIndex, collection: str, rows: list[Any], sent: Sent) -> C
     return chunk
 
 
-def record_rejections(
-    connection: Connection, target: Target, ids: list[str], rejections: list[Rejection]
-) -> None:
+def record_rejections(connection: Connection, target: Target, ids: list[str], rejections: list[Rejection]) -> None:
     """The documents with these ids were sent again, so these rejections replace their earlier ones."""
     connection.execute("delete from cdc.rejected_documents where target = %s and id = any(%s)", (target.name, ids))
     if rejections:

@@ -26,7 +26,7 @@ def _statement(pipeline: Pipeline, table: Table, replay: bool) -> str:
 
 
 def log_events(router: Router, table: Table, events: Iterable[Event], replay: bool) -> None:
-    """A replay also fills in columns that were declared since, and has history targets repair these events."""
+    """A replay also fills in columns that were declared since."""
     distinct = {
         (event.key, identity): (
             *([None if type(value) is Gap else value for value in event.values] if event.gaps else event.values),
@@ -39,5 +39,3 @@ def log_events(router: Router, table: Table, events: Iterable[Event], replay: bo
     if distinct:
         rows = columnar("v", zip(*distinct.values(), strict=True))
         router.connection.execute(_statement(router.pipeline, table, replay), router.parameters | rows)
-        if replay:
-            router.touch_log(table, (*table.key, "event_id"), [(*key, identity) for key, identity in distinct])

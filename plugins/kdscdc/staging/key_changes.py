@@ -76,7 +76,9 @@ class Inheritance:
             if event.op == "d":
                 pair[1] = as_text(event.key)
             else:
-                unknown = [c for c, value in zip(self._mirror.columns, event.values, strict=True) if value is Gap.UNKNOWN]
+                unknown = [
+                    c for c, value in zip(self._mirror.columns, event.values, strict=True) if value is Gap.UNKNOWN
+                ]
                 pair[2:] = as_text(event.key), position, unknown
         if not pairs:
             return []
@@ -90,7 +92,10 @@ class Inheritance:
         return _changes(self._connection.execute(render("staging/sql/find_key_changes.sql"), parameters))
 
     def _fill(self, change: KeyChange) -> Event:
-        values = [self._value(change, column) if column in change.inherited else Gap.UNCHANGED for column in self._mirror.columns]
+        values = [
+            self._value(change, column) if column in change.inherited else Gap.UNCHANGED
+            for column in self._mirror.columns
+        ]
         key = self._batch[change.new_key][0].key if change.new_key in self._batch else change.new_key
         position = with_partial(change.position, False)
         return Event(self._mirror.table.name, self._place["source_database"], FILL, key, values, position, 0, 0, None)
@@ -122,7 +127,9 @@ class Inheritance:
             return
         cell = row.cells.get(index, row.position)
         if cell and is_newer(change.position, cell):
-            query = f"select {name(column)}::text from {name('staging', self._mirror.table.staging)} where ctid = %s::tid"
+            query = (
+                f"select {name(column)}::text from {name('staging', self._mirror.table.staging)} where ctid = %s::tid"
+            )
             [(stored,)] = self._connection.execute(query, (row.ctid,))
             yield cell, Gap.UNKNOWN if index in row.cells and is_partial(cell) else stored
         elif row.position and not is_newer(change.position, row.position):

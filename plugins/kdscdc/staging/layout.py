@@ -40,7 +40,9 @@ def layout_of(table: Table, stored: Layout | None) -> Layout:
 
 
 def stored_layouts(connection: Connection, pipeline: str) -> dict[str, Layout]:
-    found = connection.execute("select table_name, layout::text from cdc.declared_tables where pipeline = %s", (pipeline,))
+    found = connection.execute(
+        "select table_name, layout::text from cdc.declared_tables where pipeline = %s", (pipeline,)
+    )
     return {table: msgspec.json.decode(layout, type=Layout) for table, layout in found}
 
 

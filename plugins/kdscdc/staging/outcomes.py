@@ -28,7 +28,9 @@ class Outcomes:
     refusals: dict[int, RefusedError] = field(default_factory=dict)
 
 
-def record(connection: Connection, pipeline: str, messages: Sequence[Message], outcomes: Outcomes, replay: bool) -> None:
+def record(
+    connection: Connection, pipeline: str, messages: Sequence[Message], outcomes: Outcomes, replay: bool
+) -> None:
     """Store the outcomes with their batches, quarantine what was refused, and blank what belongs to erased rows."""
     letters = outcomes.letters
     if outcomes.refusals:
@@ -88,7 +90,12 @@ def _record_batches(connection: Connection, messages: Sequence[Message], outcome
             "newest_source_time = greatest(newest_source_time, %(newest)s) where id = %(id)s) "
             "insert into cdc.batch_outcomes values (%(id)s, %(letters)s, %(hashes)s) on conflict (batch_id) "
             "do update set outcomes = excluded.outcomes, key_hashes = excluded.key_hashes",
-            {"id": batch_id, "letters": letters.decode(), "hashes": hashes, "newest": as_datetime(newest) if newest else None},
+            {
+                "id": batch_id,
+                "letters": letters.decode(),
+                "hashes": hashes,
+                "newest": as_datetime(newest) if newest else None,
+            },
         )
     return already_quarantined
 

@@ -57,11 +57,16 @@ def watch_log(
             slack = 0 if position in suspects else _MYSQL_SLACK if is_mysql(position) else _SLACK
             if source_time_of(position) - source_time_of(high) > slack:
                 restarted_after = as_datetime(source_time_of(high))
-    if restarted_after and not known_restart:
-        log.error("The log of %s restarted after %s. `kdscdc status` says how to mend it.", source, restarted_after)
     connection.execute(
-        "insert into cdc.sources as s (pipeline, source_database, high_water, restarted_after) values (%s, %s, %s, %s) "
-        "on conflict (pipeline, source_database) do update set high_water = excluded.high_water, "
-        "restarted_after = greatest(s.restarted_after, excluded.restarted_after)",
-        (pipeline, source, high, restarted_after),
+        "insert into cdc.sources (pipeline, source_database, high_water) values (%s, %s, %s) "
+        "on conflict (pipeline, source_database) do update set high_water = excluded.high_water",
+        (pipeline, source, high),
     )
+    if restarted_after:
+        connection.execute(
+            "update cdc.sources set restarted_after = greatest(restarted_after, %s), alarmed_at = clock_timestamp() "
+            "where pipeline = %s and source_database = %s",
+            (restarted_after, pipeline, source),
+        )
+        if not known_restart:
+            log.error("The log of %s restarted after %s. `kdscdc status` says what to do.", source, restarted_after)

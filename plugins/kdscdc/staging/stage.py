@@ -18,7 +18,7 @@ from kdscdc.intake.transport import BatchLimits
 from kdscdc.routing.router import Router, warn_of_move
 from kdscdc.staging import truncates
 from kdscdc.staging.fold import apply
-from kdscdc.staging.history import log_events
+from kdscdc.staging.history import event_id, log_events
 from kdscdc.staging.key_changes import Inheritance
 from kdscdc.staging.layout import current_layouts
 from kdscdc.staging.mirror import Mirror
@@ -36,7 +36,9 @@ class Batch:
 
 
 def unstaged_batches(connection: Connection, pipeline: str) -> list[Batch]:
-    query = "select id, message_count, byte_count from cdc.batches where pipeline = %s and staged_at is null order by id"
+    query = (
+        "select id, message_count, byte_count from cdc.batches where pipeline = %s and staged_at is null order by id"
+    )
     return [Batch(*row) for row in connection.execute(query, (pipeline,))]
 
 
@@ -61,20 +63,21 @@ def stage_batches(
     run: Run,
     *,
     replay: bool = False,
-    wait: float | None = None,
 ) -> int:
     """Stage those of the batches that are not staged yet, or with `replay` all of them. Returns the message count."""
-    with pipeline_transaction(connection, pipeline.name, wait):
+    with pipeline_transaction(connection, pipeline.name):
         batches = connection.execute(
-            "select id, landed_at from cdc.batches where id = any(%s) and (staged_at is null or %s) order by id",
+            "select id from cdc.batches where id = any(%s) and (staged_at is null or %s) order by id",
             (list(batch_ids), replay),
         ).fetchall()
-        messages = [message for batch in batches for message in read_batch(connection, *batch)]
+        messages = [message for (batch_id,) in batches for message in read_batch(connection, batch_id)]
         stage_messages(connection, pipeline, messages, run, replay)
     return len(messages)
 
 
-def stage_messages(connection: Connection, pipeline: Pipeline, messages: Sequence[Message], run: Run, replay: bool) -> None:
+def stage_messages(
+    connection: Connection, pipeline: Pipeline, messages: Sequence[Message], run: Run, replay: bool
+) -> None:
     """Apply messages, in landing order, inside the pipeline's transaction.
 
     A replay puts every row that the messages name in the changed-key set, changed or not, so that targets are repaired.
@@ -87,8 +90,9 @@ def stage_messages(connection: Connection, pipeline: Pipeline, messages: Sequenc
     outcomes = Outcomes()
     # A replay's set is its own run's scope, and no part of the scope of the run that landed the batch.
     batch_ids = [] if replay else sorted({split_arrival(arrival)[0] for arrival, _ in messages})
+    events = _read(reader, messages, outcomes)
     with recording(connection, pipeline.name, run, batch_ids) as set_id:
-        for source, tables in _read(reader, messages, outcomes).items():
+        for source, tables in events.items():
             router = Router(connection, pipeline, source, set_id)
             suspects: set[Position] = set()
             for name, table in pipeline.tables.items():
@@ -96,8 +100,10 @@ def stage_messages(connection: Connection, pipeline: Pipeline, messages: Sequenc
                     mirror = Mirror(router, table, layouts[name])
                     floor = floors.get((source, name))
                     suspects |= _stage_table(mirror, reader, tables[name], floor, outcomes.letters, replay)
-            positions = (event.position for events in tables.values() for event in events if event.position)
+            positions = (event.position for found in tables.values() for event in found if event.position)
             watch_log(connection, pipeline.name, source, positions, suspects)
+    if replay:
+        _touch(connection, pipeline, events, run)
     record(connection, pipeline.name, messages, outcomes, replay)
     _report_unknown_columns(connection, pipeline.name, reader)
 
@@ -150,9 +156,10 @@ def _stage_table(
         elif apply(row, event, width):
             letters[event.arrival] = APPLIED
             # The router warns of a move from the stored row. One inside the batch shows only here.
-            if store is not None and earlier and event.values and earlier.values[store] != event.values[store]:
-                if not row.ctid:
-                    warn_of_move(table, row.key, earlier.values[store], event.values[store])
+            if store is not None and earlier and event.values and not row.ctid:
+                old, new = earlier.values[store], event.values[store]
+                if old != new:
+                    warn_of_move(table, row.key, old, new)
         else:
             letters[event.arrival] = SUPERSEDED
             winner = row.delete_position if row.state == "deleted" else row.position
@@ -165,9 +172,19 @@ def _stage_table(
     mirror.write([row for row in rows.values() if row.changed])
     if table.history:
         log_events(mirror.router, table, (event for event in events if letters[event.arrival] != ERASED), replay)
-    if replay:
-        mirror.router.reroute(table, table.key, rows, touch=True)
     return suspects
+
+
+def _touch(connection: Connection, pipeline: Pipeline, events: dict[str, dict[str, list[Event]]], run: Run) -> None:
+    """Nothing changed in these rows, so they are the replay's own work and no backlog for live runs."""
+    with recording(connection, pipeline.name, run, pending=False) as set_id:
+        for source, tables in events.items():
+            router = Router(connection, pipeline, source, set_id)
+            for name, found in tables.items():
+                table = pipeline.tables[name]
+                router.reroute(table, table.key, {event.key for event in found if event.key}, touch=True)
+                logged = {(*event.key, event_id(event)) for event in found if table.history and event.values}
+                router.touch_log(table, (*table.key, "event_id"), list(logged))
 
 
 def _report_unknown_columns(connection: Connection, pipeline: str, reader: Reader) -> None:

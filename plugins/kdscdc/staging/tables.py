@@ -68,10 +68,14 @@ def _alter(connection: Connection, table: Table, stored: Layout, losses: Losses)
         if new and new.holds(ColumnType.parse(old)):
             changes.append(f"alter column {name(column)} type {new}")
             widened = True
-        elif losses.allows(f"{table.name}.{column}", f"it changed from {old} to {new}" if new else "it is not declared"):
+        elif losses.allows(
+            f"{table.name}.{column}", f"it changed from {old} to {new}" if new else "it is not declared"
+        ):
             changes.append(f"drop column {name(column)}" + (f", add column {name(column)} {new}" if new else ""))
             stored.versions[column] = stored.version + 1
-    changes += [f"add column {name(column)} {new}" for column, new in table.columns.items() if column not in stored.types]
+    changes += [
+        f"add column {name(column)} {new}" for column, new in table.columns.items() if column not in stored.types
+    ]
     if widened and table.routed:
         changes.append(f"alter column _store type {table.tenant_type}")
     if changes:
@@ -82,7 +86,9 @@ def _alter(connection: Connection, table: Table, stored: Layout, losses: Losses)
         connection.execute(f"drop table {name('cdc', stored.relation.name)}")
     elif table.relation and stored.relation and widened:
         relation = table.relation
-        types = {relation.tenant: table.tenant_type} | {column: table.columns[column] for column in table.relation_links}
+        types = {relation.tenant: table.tenant_type} | {
+            column: table.columns[column] for column in table.relation_links
+        }
         types |= {known_as: table.columns[column] for column, known_as in zip(table.key, relation.key, strict=True)}
         retyped = ", ".join(f"alter column {name(column)} type {new}" for column, new in types.items())
         connection.execute(f"alter table {name('cdc', relation.name)} {retyped}", {})
@@ -97,7 +103,9 @@ def _create(connection: Connection, pipeline: Pipeline, table: Table, stored: La
         if source.table is table:
             indexes = [f"({names(columns)})" for columns in pipeline.indexes(source)]
             if not source.is_log:
-                indexes += [f"(source_database) where {rows}" for rows in (incomplete_rows(layout), UNCLEARED_TOMBSTONES)]
+                indexes += [
+                    f"(source_database) where {rows}" for rows in (incomplete_rows(layout), UNCLEARED_TOMBSTONES)
+                ]
             sync_indexes(connection, "staging", source.stored_in, indexes)
     connection.execute(
         "insert into cdc.declared_tables values (%s, %s, %s) "

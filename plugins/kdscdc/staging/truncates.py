@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from kdscdc.db.connection import Connection
-from kdscdc.db.statements import name
+from kdscdc.db.statements import name, names_as_text
 from kdscdc.debezium.position import is_newer
 from kdscdc.debezium.reader import Event
 from kdscdc.routing.router import CHUNK_ROWS, chunks
@@ -49,7 +49,7 @@ def sweep(mirror: Mirror, truncate: Event) -> None:
     with mirror.router.connection.cursor("truncated") as keys:
         keys.itersize = CHUNK_ROWS
         keys.execute(
-            f"select {', '.join(f'{name(column)}::text' for column in table.key)} from {name('staging', table.staging)} "
+            f"select {names_as_text(table.key)} from {name('staging', table.staging)} "
             "where source_database = %s and _state in ('live', 'hidden')",
             (truncate.source_database,),
         )

@@ -44,6 +44,14 @@ create table cdc.batch_outcomes (
 );
 alter table cdc.batch_outcomes alter column key_hashes set storage external;
 
+create table cdc.queue_polls (
+    pipeline text not null,
+    queue text not null,
+    polled_at timestamptz not null,
+    error text,
+    primary key (pipeline, queue)
+);
+
 create table cdc.dropped_days (day date primary key);
 
 -- Here and below, `arrival` is batch_id * 2^24 + ordinal.
@@ -85,6 +93,7 @@ create table cdc.sources (
     epochs timestamptz[] not null default '{}',
     high_water bytea,
     restarted_after timestamptz,
+    alarmed_at timestamptz,
     primary key (pipeline, source_database)
 );
 

@@ -1,0 +1,60 @@
+"""Output, progress and questions. Nothing here reads text as markup, since much of it comes from messages."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import typer
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from kdscdc.errors import KdscdcError
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=None if sys.stdout.isatty() else 250)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def plain(value: object) -> str:
+    """Text that cannot steer the terminal."""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}Z"
+    text = "" if value is None else str(value)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: object, style: str | None = None) -> None:
+    out.print(plain(text), style=style)
+
+
+def grid(headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+def show(headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    out.print(grid(headings, rows, title), soft_wrap=False)
+
+
+def track(items: Sequence[Any], label: str) -> Iterable[Any]:
+    return progress.track(items, label, console=err, transient=True, disable=not err.is_terminal)
+
+
+def progress_bar() -> progress.Progress:
+    return progress.Progress(console=err, transient=True, disable=not err.is_terminal)
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Say what will go, and ask unless --yes was given."""
+    say(question)
+    try:
+        agreed = yes or typer.confirm("Go on?")
+    except typer.Abort:
+        raise KdscdcError("No answer, so nothing was changed. Pass --yes to go on without being asked.") from None
+    if not agreed:
+        raise KdscdcError("Nothing was changed.")

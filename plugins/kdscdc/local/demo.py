@@ -1,0 +1,115 @@
+"""The local stack with this project on it, and traffic through its queue."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from kdscdc import flow
+from kdscdc.db.connection import Connection
+from kdscdc.db.statements import name
+from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.errors import KdscdcError
+from kdscdc.local.airflow_settings import read_airflow_settings
+from kdscdc.local.stack import Stack, running_stack
+from kdscdc.local.state import write_private
+from kdscdc.local.traffic import Delivery, Kitchen
+from kdscdc.operations.status import read_status
+from kdscdc.operations.upgrade import upgrade
+from kdscdc.settings import Settings
+
+STORES = 8
+_STALL_SECONDS = 300
+
+
+@contextmanager
+def project_stack(
+    settings: Settings,
+    pipelines: Sequence[Pipeline],
+    *,
+    warehouse_url: str | None,
+    use_configured_queue: bool,
+    report: Callable[[str], None],
+    extra_env: Mapping[str, str] | None = None,
+) -> Iterator[Stack]:
+    queues = [queue.queue for pipeline in pipelines for queue in pipeline.file.queues.values() if queue.queue]
+    with running_stack(
+        settings,
+        queues=[queue for queue in queues if "/" not in queue],
+        warehouse_url=warehouse_url,
+        use_configured_queue=use_configured_queue,
+        prepare=lambda url: upgrade(url, pipelines),
+        report=report,
+        extra_env=extra_env,
+    ) as stack:
+        file = settings.state_dir / "warehouse_url"
+        try:
+            if not warehouse_url:
+                write_private(file, stack.warehouse_url)
+            yield stack
+        finally:
+            file.unlink(missing_ok=True)
+
+
+def emulated_queue(pipeline: Pipeline) -> str:
+    """The name, in the emulator, of the pipeline's first SQS queue."""
+    variables = read_airflow_settings(pipeline.settings.project_dir).variables
+    values = {variable.key: variable.value for variable in variables}
+    for queue in pipeline.file.queues.values():
+        if (address := queue.queue or values.get(str(queue.variable))) and "/" not in address:
+            return address
+    raise KdscdcError(f"Pipeline {pipeline.name} names no SQS queue that the emulator can stand in for.")
+
+
+class SimulatedTraffic:
+    """Restaurants at work now. Positions follow the clock, so that a later demo goes on from an earlier one."""
+
+    def __init__(self) -> None:
+        seed = time.time_ns() // 1000
+        self.kitchen = Kitchen(seed, STORES, start=datetime.now(UTC), first_lsn=seed * 16)
+        self.delivery = Delivery(seed, max_delay=200)
+
+    def take(self, events: int) -> list[bytes]:
+        return self.delivery.deliver(self.kitchen.events(events, datetime.now(UTC)))
+
+
+def row_counts(connection: Connection, pipeline: Pipeline) -> dict[str, int]:
+    query = " union all ".join(f"select count(*) from {name('curated', target)}" for target in pipeline.targets)
+    return dict(zip(pipeline.targets, (rows for (rows,) in connection.execute(query)), strict=True)) if query else {}
+
+
+def wait_until_drained(
+    stack: Stack,
+    connection: Connection,
+    pipeline: Pipeline,
+    queue_url: str,
+    on_tick: Callable[[], None] = lambda: None,
+    depth: int = 0,
+) -> None:
+    """Returns once the queue is empty and nothing is pending, or with `depth`, once the queue is down to that.
+
+    Raises if a target breaks or nothing moves.
+    """
+    assert stack.emulator
+    last_state, last_change = None, time.monotonic()
+    while (queued := stack.emulator.depth(queue_url)) > depth or (not depth and _has_backlog(connection, pipeline)):
+        stack.check()
+        status = read_status(connection, pipeline)
+        errors = [each["stack_trace"] for each in stack.airflow.get("importErrors")["import_errors"]]
+        if errors := errors + [target.error for target in status.targets.values() if target.error]:
+            raise KdscdcError("\n".join(errors))
+        state = (queued, status.unstaged_messages, [target.backlog_keys for target in status.targets.values()])
+        if state != last_state:
+            last_state, last_change = state, time.monotonic()
+        elif time.monotonic() - last_change > _STALL_SECONDS:
+            raise KdscdcError(f"Nothing moved for {_STALL_SECONDS} s. See the logs in {stack.airflow.home}.")
+        on_tick()
+        time.sleep(0.5)
+
+
+def _has_backlog(connection: Connection, pipeline: Pipeline) -> bool:
+    """Keys that gather for a target's window count too."""
+    gathering = "select from cdc.pending_sets where target = any(%s) limit 1"
+    return flow.has_pending_work(connection, pipeline) or bool(
+        connection.execute(gathering, (list(pipeline.targets),)).rowcount
+    )

@@ -1,0 +1,21 @@
+{# One target's backlog, last success, last error if it came after that, and writes of the last day. #}
+select
+    backlog.sets,
+    backlog.keys,
+    coalesce(extract(epoch from now() - backlog.oldest), 0)::float8,
+    (select max(finished_at) from cdc.curations where target = %(target)s and error is null),
+    (select error from cdc.curations where target = %(target)s order by finished_at desc limit 1),
+    recent.keys_in,
+    recent.written,
+    (select extract(epoch from now() - stale_since)::float8 from cdc.targets where name = %(target)s)
+from (
+    select count(*) as sets, coalesce(sum(s.key_count), 0)::bigint as keys, min(s.created_at) as oldest
+    from cdc.pending_sets as p
+    join cdc.changed_key_sets as s on s.id = p.set_id
+    where p.target = %(target)s
+) as backlog
+cross join (
+    select coalesce(sum(keys_in), 0)::bigint as keys_in, coalesce(sum(inserted + updated + deleted), 0)::bigint as written
+    from cdc.curations
+    where target = %(target)s and finished_at > now() - interval '1 day'
+) as recent

@@ -1,0 +1,29 @@
+"""What the tasks read from Airflow's context."""
+
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from kdscdc.db.runs import Run
+
+
+def run_of(context: Context) -> Run:
+    return Run(context["ti"].dag_id, context["run_id"])
+
+
+def clear_number(context: Context) -> int:
+    """How often the run was cleared. A retry does not count."""
+    return context["dag_run"].clear_number or 0
+
+
+def is_backfill(context: Context) -> bool:
+    return bool(context["dag_run"].run_type == "backfill")
+
+
+def required_xcom(context: Context, task_id: str) -> Any:
+    """Airflow gives None for an XCom that was wiped or cleaned up. That must never pass for an empty scope."""
+    value = context["ti"].xcom_pull(task_ids=task_id)
+    if value is None:
+        raise AirflowFailException(f"The XCom of {task_id} is missing. Clear {task_id} in this run, with downstream.")
+    return value

@@ -1,0 +1,35 @@
+"""Each pipeline's DAGs."""
+
+from pathlib import Path
+
+from airflow.sdk import DAG, get_parsing_context
+
+from kdscdc.declarations.pipeline import load_pipeline
+from kdscdc.orchestration.dags import live, recovery, replay, upkeep
+from kdscdc.settings import load_settings
+
+
+def build_dags(dag_file: str) -> dict[str, DAG]:
+    """The DAGs, by id, of the pipeline that a file in a project's `dags/` is named after."""
+    path, settings = Path(dag_file), load_settings()
+    if "project_dir" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"project_dir": path.resolve().parents[1]})
+    pipeline = load_pipeline(path.stem, settings)
+    builders = {
+        pipeline.live_dag_id: live.micro_batch,
+        f"{pipeline.dag_prefix}_full_refresh": recovery.full_refresh,
+        f"{pipeline.dag_prefix}_replay": replay.replay,
+        f"{pipeline.dag_prefix}_health": upkeep.health,
+        f"{pipeline.dag_prefix}_maintenance": upkeep.maintenance,
+    }
+    if pipeline.roots:
+        builders[f"{pipeline.dag_prefix}_reevaluate_unresolved"] = live.reevaluate_unresolved
+    if pipeline.collections:
+        builders[f"{pipeline.dag_prefix}_reindex"] = recovery.reindex
+    # Every task parses this file again, and needs only its own DAG.
+    wanted = get_parsing_context().dag_id
+    return {
+        dag_id: build(dag_id, pipeline)
+        for dag_id, build in builders.items()
+        if wanted not in builders or wanted == dag_id
+    }

@@ -1,0 +1,58 @@
+"""What every DAG has: docs, timeouts, retries, and the run types that it accepts."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from airflow.sdk import DAG
+
+from kdscdc.declarations.pipeline import Pipeline
+
+RECOVERY_POOL = "kdscdc_recovery"
+_DOCS = Path(__file__).with_name("docs")
+
+
+def new_dag(
+    dag_id: str,
+    pipeline: Pipeline,
+    docs: str,
+    *,
+    schedule: Any,
+    task_timeout: timedelta,
+    retries: int = 2,
+    retry_seconds: int = 30,
+    pool: str | None = None,
+    backfills: bool = False,
+    **options: Any,
+) -> DAG:
+    text = Template((_DOCS / f"{docs}.md").read_text(encoding="utf-8")).substitute(
+        prefix=pipeline.dag_prefix, live=pipeline.live_dag_id, retention_days=pipeline.settings.retention_days
+    )
+    run_types = [
+        "manual",
+        "operator_triggered",
+        *(["scheduled"] if schedule else []),
+        *(["backfill"] if backfills else []),
+    ]
+    return DAG(
+        dag_id,
+        schedule=schedule,
+        start_date=datetime(2020, 1, 1, tzinfo=UTC),
+        catchup=False,
+        max_active_runs=1,
+        allowed_run_types=run_types,  # type: ignore[arg-type]
+        description=text.partition("\n")[0],
+        doc_md=text,
+        tags={"kdscdc", pipeline.name},
+        # Until there is a Typesense to publish to, a search pipeline would only fail.
+        is_paused_upon_creation=True if pipeline.collections and not pipeline.settings.typesense_url else None,
+        default_args={
+            "owner": "kdscdc",
+            "retries": retries,
+            "retry_delay": timedelta(seconds=retry_seconds),
+            "pool": pool,
+            "execution_timeout": task_timeout,
+        },
+        **options,
+    )

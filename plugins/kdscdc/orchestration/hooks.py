@@ -1,0 +1,48 @@
+"""The warehouse and the queues, from Airflow's connections. Providers are imported late: DAG parsing needs none."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from airflow.sdk import Connection as AirflowConnection
+from airflow.sdk import Variable
+
+from kdscdc.db.connection import Connection, prepare, translated_errors
+from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.errors import KdscdcError
+from kdscdc.intake.transport import Transport
+
+
+@contextmanager
+def warehouse(pipeline: Pipeline) -> Iterator[Connection]:
+    from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+    with translated_errors():
+        connection = PostgresHook(postgres_conn_id=pipeline.file.warehouse).get_conn()
+        if not isinstance(connection, psycopg.Connection):
+            raise KdscdcError("PostgresHook gave a psycopg2 connection. Install psycopg 3 and SQLAlchemy 2.")
+        with connection:
+            yield prepare(connection)
+
+
+def open_transport(pipeline: Pipeline, name: str, patience: float | None = None) -> Transport:
+    """`patience` bounds the wait for a server that does not answer, in seconds."""
+    queue = pipeline.file.queues[name]
+    if queue.transport == "kafka":
+        from kdscdc.intake.kafka import KafkaTransport
+
+        config = AirflowConnection.get(queue.connection).extra_dejson
+        group = queue.group or config.get("group.id") or f"kdscdc-{pipeline.name}-{name}"
+        topics = queue.topics or ()
+        return KafkaTransport(config, group=group, topics=topics, pattern=queue.pattern, timeout_seconds=patience or 10)
+
+    from airflow.providers.amazon.aws.hooks.sqs import SqsHook
+    from botocore.config import Config
+
+    from kdscdc.intake.sqs import SqsTransport, client_config
+
+    settings = client_config()
+    if patience:
+        settings = settings.merge(Config(read_timeout=patience, retries={"mode": "standard", "total_max_attempts": 1}))
+    address = queue.queue or Variable.get(str(queue.variable))
+    return SqsTransport(SqsHook(aws_conn_id=queue.connection, config=settings).get_conn(), address)

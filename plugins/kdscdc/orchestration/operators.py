@@ -1,0 +1,65 @@
+"""The task that brings one target up to date."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from kdscdc.curation.changed_keys import ChangedKeys
+from kdscdc.curation.curate import curate, is_gathering
+from kdscdc.curation.layout import preview
+from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.declarations.targets import Target
+from kdscdc.errors import BusyError
+from kdscdc.orchestration import signals
+from kdscdc.orchestration.context import clear_number, required_xcom, run_of
+from kdscdc.orchestration.hooks import warehouse
+
+SCOPE_TASK = "resolve_tenants"
+LIVE_LOCK_SECONDS = 5
+"""A continuous DAG has one run at a time, so whatever waits in it stalls everything."""
+
+
+class CurateOperator(BaseOperator):
+    """Recomputes, from current staging, the keys in the run's XCom and the target's backlog."""
+
+    template_fields: Sequence[str] = ("select", "sql")
+    template_fields_renderers = {"select": "postgresql", "sql": "postgresql"}  # noqa: RUF012
+    ui_color = "#d6ecd2"
+
+    def __init__(self, *, pipeline: Pipeline, target: Target, live: bool, **options: Any) -> None:
+        super().__init__(
+            task_id=f"curate_{target.name}", doc_md=target.description, outlets=[signals.outlet(target)], **options
+        )
+        self.pipeline = pipeline
+        self.target = target
+        self.live = live
+        self.select = ""
+        self.sql = ""
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        """The SQL is shown, and never goes through Airflow's Jinja: braces in a SELECT are just text."""
+        self.select = self.target.select.text
+        self.sql = preview(self.pipeline, self.target)
+
+    def execute(self, context: Context) -> dict[str, int]:
+        scope = ChangedKeys.from_json(required_xcom(context, SCOPE_TASK))
+        # A task that on-call cleared was asked to do its work, so it neither gathers nor gives way.
+        gives_way = self.live and not clear_number(context)
+        with warehouse(self.pipeline) as connection:
+            if gives_way and is_gathering(connection, self.target):
+                raise AirflowSkipException(
+                    f"Keys gather for {self.target.window_seconds:g} s. A later run applies them."
+                )
+            try:
+                wait = LIVE_LOCK_SECONDS if gives_way else None
+                done = curate(connection, self.pipeline, self.target, scope, run_of(context), wait)
+            except BusyError as busy:
+                raise AirflowSkipException(f"{busy} The next run takes it.") from None
+        for statement in done.statements:
+            self.log.info("::group::SQL\n%s\n::endgroup::", statement.replace("%%", "%"))
+        self.log.info("%s: %s", self.target.name, done.counts)
+        signals.report_writes(context, self.target, done.counts)
+        return asdict(done.counts)
