@@ -1,0 +1,145 @@
+"""One DAG run each, from the functions that the DAG's tasks call. As there, each task has its own connection."""
+
+import time
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from botocore.exceptions import ConnectionClosedError
+
+from kdscdc import flow
+from kdscdc.curation.changed_keys import ChangedKeys
+from kdscdc.curation.curate import curate
+from kdscdc.curation.drift import Selection
+from kdscdc.db.connection import connect
+from kdscdc.db.runs import Run
+from kdscdc.errors import BusyError
+from kdscdc.intake.landing import batches_of_run, land_from
+from kdscdc.intake.sqs import SqsTransport
+from kdscdc.intake.transport import BatchLimits
+from kdscdc.operations import recovery, replay
+from kdscdc.routing.mappings import deactivate, import_mappings
+from kdscdc.routing.unresolved import retry_due
+
+QUEUE = "kitchen"
+VISIBILITY_SECONDS = 2
+_LIMITS = BatchLimits(messages=400, wait_seconds=1, open_seconds=0.3, backlog_seconds=1)
+_LIVE_LOCK_SECONDS = 5
+
+
+class DroppedDeleteError(ConnectionClosedError):
+    pass
+
+
+class UnreliableClient:
+    """An SQS client that fails a delete when the worker is told to, and shows when messages are held."""
+
+    def __init__(self, client, shared, random):
+        self._client, self._shared, self._random = client, shared, random
+        self._refused = set()
+
+    def __getattr__(self, name):
+        return getattr(self._client, name)
+
+    def receive_message(self, **request):
+        reply = self._client.receive_message(**request)
+        if reply.get("Messages"):
+            self._shared.stage = b"receive"
+        return reply
+
+    def delete_message_batch(self, **request):
+        self._shared.stage = b"acknowledge"
+        entries = request["Entries"]
+        if self._shared.deletes_failed < self._shared.deletes_to_fail:
+            self._shared.deletes_failed += 1
+            if self._random.random() < 0.5:
+                raise DroppedDeleteError(endpoint_url=request["QueueUrl"])
+            self._refused |= {entry["ReceiptHandle"] for entry in entries}
+        if entries[0]["ReceiptHandle"] in self._refused:
+            return {"Failed": [{"Id": entry["Id"], "Code": "InternalError"} for entry in entries]}
+        return self._client.delete_message_batch(**request)
+
+
+class WatchedTransport(SqsTransport):
+    """Shows the moments between receiving a batch and acknowledging it, when a crash could lose it."""
+
+    def __init__(self, client, queue_url, shared):
+        super().__init__(client, queue_url, visibility_seconds=VISIBILITY_SECONDS)
+        self._shared = shared
+
+    def receive(self, limits):
+        self._shared.stage = b"idle"
+        bodies = super().receive(limits)
+        self._shared.stage = b"land" if bodies else b"idle"
+        return bodies
+
+
+class Jobs:
+    def __init__(self, world, shared, random):
+        self.world, self.pipeline, self.shared, self.random = world, world.pipeline, shared, random
+
+    def micro_batch(self):
+        run = Run("micro_batch")
+        client = UnreliableClient(self.world.client, self.shared, self.random)
+        transport = WatchedTransport(client, self.world.queue_url, self.shared)
+        with self._task("idle") as connection, closing(transport):
+            land_from(connection, self.pipeline.name, QUEUE, transport, _LIMITS, run)
+        with self._task("upsert_relations") as connection:
+            batch_ids = batches_of_run(connection, run, QUEUE)
+            if not batch_ids and not flow.has_pending_work(connection, self.pipeline):
+                return
+            flow.upsert_relations(connection, self.pipeline, run, batch_ids, seconds=30)
+        self._curate(run, batch_ids, _LIVE_LOCK_SECONDS)
+
+    def reevaluate(self):
+        run = Run("reevaluate")
+        with self._task("reevaluate") as connection:
+            retry_due(connection, self.pipeline, run)
+        self._curate(run, [], None)
+        time.sleep(1)
+
+    def replay(self):
+        run = Run("replay")
+        with self._task("replay") as connection:
+            batches = replay.batches_between(connection, self.pipeline, None, None)
+            replay.replay_batches(connection, self.pipeline, self.random.sample(batches, min(len(batches), 2)), run)
+            replay.curate_replayed(connection, self.pipeline, run)
+        time.sleep(1)
+
+    def refresh(self):
+        run, target = Run("refresh"), self.random.choice(list(self.pipeline.targets.values()))
+        with self._task("refresh") as connection:
+            recovery.prepare_refresh(connection, self.pipeline, run)
+            recovery.refresh(connection, self.pipeline, target, Selection(), run, "chaos")
+        time.sleep(1)
+
+    def remap(self):
+        """On-call deactivates a store, maps it wrongly, or mends it."""
+        mapping = self.random.choice(self.world.mappings)
+        wrong = replace(mapping, company_id="wrong", timezone="Pacific/Auckland")
+        chosen = self.random.choice([None, wrong, mapping, mapping])
+        with self._task("idle") as connection:
+            if chosen:
+                import_mappings(connection, self.pipeline, [chosen], dry_run=False)
+            else:
+                deactivate(connection, self.pipeline, mapping.store_guid)
+        time.sleep(4)
+
+    def _curate(self, run, batch_ids, wait):
+        with self._task("resolve_tenants") as connection:
+            xcom = flow.resolve_tenants(connection, self.pipeline, run, batch_ids, wait).to_json()
+        for target in self.random.sample(list(self.pipeline.targets.values()), len(self.pipeline.targets)):
+            try:
+                with self._task("curate") as connection:
+                    curate(connection, self.pipeline, target, ChangedKeys.from_json(xcom), run, wait)
+            except BusyError:
+                if wait is None:
+                    raise
+
+    @contextmanager
+    def _task(self, stage):
+        with connect(self.world.url) as connection:
+            self.shared.stage = stage.encode()
+            try:
+                yield connection
+            finally:
+                self.shared.stage = b"idle"

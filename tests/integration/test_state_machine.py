@@ -1,0 +1,266 @@
+"""Random source histories, deliveries and interrupted runs, against a model that shares nothing with the engine.
+
+The examples are the same every time. STRESS_EXAMPLES=500 plays that many new ones instead.
+"""
+
+import os
+import sys
+import uuid
+from collections import Counter
+from datetime import date, time
+
+from hypothesis import HealthCheck, Phase, given, note, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from kdscdc import flow
+from kdscdc.curation.changed_keys import ChangedKeys
+from kdscdc.curation.curate import curate
+from kdscdc.curation.drift import Selection
+from kdscdc.db.runs import Run
+from kdscdc.operations import recovery, replay
+from kdscdc.routing.mappings import Mapping, deactivate, import_mappings
+from tests.support.expected_targets import expected_targets, tables_after
+from tests.support.source_history import KEYS, LARGE, STORES, SourceDatabase
+from tests.support.warehouse import Warehouse
+
+EXAMPLES = int(os.environ.get("STRESS_EXAMPLES", 0))
+DATABASES = ("east", "west")
+TARGET_KEYS = {
+    "kitchen_customers": "customer_guid",
+    "kitchen_orders": "order_guid",
+    "kitchen_order_items": "item_guid",
+    "kitchen_item_status_events": "item_bump_guid",
+    "kitchen_store_days": "tenant_id, business_date",
+    "kitchen_order_history": "order_guid, changed_at",
+}
+ANY_CHANGE = {"update": 30, "move": 35, "delete": 10, "rekey": 20, "truncate": 2, "snapshot": 3}
+KEY_CHANGES = {"update": 25, "delete": 8, "rekey": 60, "truncate": 3, "snapshot": 4}
+
+# Hypothesis favours short lists and first choices. A generator that it seeds keeps the histories dense.
+randoms = st.randoms(use_true_random=True)
+
+
+def stress(examples):
+    return settings(
+        max_examples=examples if not EXAMPLES else EXAMPLES,
+        stateful_step_count=25,
+        derandomize=not EXAMPLES,
+        database=None,
+        deadline=None,
+        # Shrinking a history against a database takes minutes, and the failure prints its story anyway.
+        phases=[Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+def mapping_for(store, random):
+    zone = random.choice(["America/New_York", "Europe/London", "Australia/Sydney"])
+    return Mapping(store, random.choice(["acme", "bistro"]), zone, random.choice([time(0), time(4), time(5, 30)]))
+
+
+def as_multiset(rows, columns):
+    return Counter(
+        tuple(str(v) if isinstance(v, list | uuid.UUID) else v for v in map(row.get, columns)) for row in rows
+    )
+
+
+class Pipeline(RuleBasedStateMachine):
+    def __init__(self, postgres, template):
+        super().__init__()
+        self.postgres, self.database = postgres, f"test_{uuid.uuid4().hex}"
+        self.warehouse = Warehouse(postgres.create_database(self.database, template), folder=None)
+        self.connection, self.pipeline = self.warehouse.connection, self.warehouse.pipeline
+        self.sources = {name: SourceDatabase(name) for name in DATABASES}
+        self.mappings = {store: [] for store in STORES}
+        self.queue, self.delivered, self.batch_ids, self.scopes = [], [], [], []
+
+    @initialize(random=randoms)
+    def start_with_a_snapshot(self, random):
+        for store in STORES[: random.choice([2, 3, 3])]:
+            self._import(mapping_for(store, random))
+        for source in self.sources.values():
+            self.queue += source.populate(random)
+        self.complete_run(random)
+
+    @rule(random=randoms)
+    def complete_run(self, random):
+        self._curate(self._resolve(random), random.sample(list(TARGET_KEYS), len(TARGET_KEYS)))
+        self._check_delivered()
+
+    @rule(random=randoms)
+    def run_stops_after_landing(self, random):
+        self._land(random, Run())
+
+    @rule(random=randoms)
+    def run_stops_after_staging(self, random):
+        run = Run()
+        flow.upsert_relations(self.connection, self.pipeline, run, self._land(random, run))
+
+    @rule(random=randoms)
+    def run_stops_after_some_targets(self, random):
+        self._curate(self._resolve(random), random.sample(list(TARGET_KEYS), random.randrange(4)))
+
+    @rule(random=randoms)
+    def old_curate_tasks_are_cleared(self, random):
+        self._curate(random.choice(self.scopes[-4:] + self.scopes), random.sample(list(TARGET_KEYS), 3))
+
+    @rule(random=randoms)
+    def mapping_changes(self, random):
+        mapping = mapping_for(random.choice(STORES), random)
+        store, active = mapping.store_guid, self.mappings[mapping.store_guid]
+        [kind] = random.choices(["import", "deactivate", "second"], [4, 1, 1] if active else [1, 0, 0])
+        note(f"{kind} {mapping}")
+        if kind == "import":
+            self._import(mapping)
+        elif kind == "deactivate":
+            company = random.choice([None, active[-1].company_id])
+            deactivate(self.connection, self.pipeline, store, company)
+            self.mappings[store] = [each for each in active if company not in (None, each.company_id)]
+        else:
+            second = Mapping(store, f"rival {len(self.batch_ids)} {len(active)}", mapping.timezone, time(0))
+            self.warehouse.execute(
+                "insert into cdc.tenant_mappings (source_type, store_guid, company_id, timezone, day_starts_at) "
+                "values ('kds', %s, %s, %s, %s)",
+                *vars(second).values(),
+            )
+            active.append(second)
+
+    @precondition(lambda self: self.batch_ids)
+    @rule(random=randoms)
+    def batches_are_replayed(self, random):
+        run, ids = Run(), random.choices(self.batch_ids, k=2)
+        batches = replay.batches_with_ids(self.connection, self.pipeline, ids)
+        replay.replay_batches(self.connection, self.pipeline, batches, run)
+        if random.random() < 0.5:
+            replay.curate_replayed(self.connection, self.pipeline, run)
+            self._check_delivered()
+
+    @rule(random=randoms)
+    def target_is_refreshed(self, random):
+        run, target = Run(), self.pipeline.targets[random.choice(list(TARGET_KEYS))]
+        march = Selection(first_date=date(2030, 3, 1), last_date=date(2030, 3, 31))
+        selection = random.choice([Selection(), Selection(tenants=[random.choice(STORES)]), march])
+        recovery.prepare_refresh(self.connection, self.pipeline, run)
+        recovery.refresh(self.connection, self.pipeline, target, selection, run, run.run_id)
+
+    @invariant()
+    def no_key_is_in_two_partitions(self):
+        query = " union all ".join(
+            f"select '{target}' from curated.{target} group by source_database, {key} having count(*) > 1"
+            for target, key in TARGET_KEYS.items()
+        )
+        assert self.warehouse.column(query) == []
+
+    def teardown(self):
+        try:
+            if self.scopes and not sys.exc_info()[0]:
+                self._check_convergence()
+        finally:
+            self.connection.close()
+            self.postgres.drop_database(self.database)
+
+    def _import(self, mapping):
+        import_mappings(self.connection, self.pipeline, [mapping], dry_run=False)
+        self.mappings[mapping.store_guid] = [mapping]
+
+    def _land(self, random, run):
+        """The sources go on working. Then any of the waiting messages arrive, in any order, with duplicates."""
+        for _ in range(random.choice([0, 1, 2, 4, 12])):
+            [database] = random.choices(DATABASES, [3, 1])
+            [table] = random.choices(list(KEYS), [1, 4, 3, 2])
+            self.queue += self.sources[database].change(random, table, ANY_CHANGE)
+        random.shuffle(self.queue)
+        count = round(len(self.queue) * random.choice([0.2, 0.6, 0.9, 1]))
+        arriving, self.queue = self.queue[:count], self.queue[count:]
+        arriving += random.sample(self.delivered, min(len(self.delivered), random.choice([0, 0, 1, 3])))
+        random.shuffle(arriving)
+        cut = random.choice([0, random.randint(0, len(arriving))])
+        return [self._land_batch(batch, run) for batch in (arriving[:cut], arriving[cut:]) if batch]
+
+    def _land_batch(self, changes, run):
+        note(f"landed {changes}")
+        bodies = [change.body(resent=change in self.delivered) for change in changes]
+        self.delivered += changes
+        self.batch_ids.append(self.warehouse.land(*bodies, run=run))
+        return self.batch_ids[-1]
+
+    def _resolve(self, random):
+        run = Run()
+        batch_ids = self._land(random, run)
+        flow.upsert_relations(self.connection, self.pipeline, run, batch_ids)
+        xcom = flow.resolve_tenants(self.connection, self.pipeline, run, batch_ids).to_json()
+        # A large run's XCom has only ids.
+        self.scopes.append(xcom | random.choice([{}, {"changes": None}]))
+        return self.scopes[-1]
+
+    def _curate(self, xcom, targets):
+        note(f"curating sets {xcom['set_ids']} in {targets}")
+        for name in targets:
+            curate(self.connection, self.pipeline, self.pipeline.targets[name], ChangedKeys.from_json(xcom), Run())
+
+    def _check_delivered(self):
+        """Every row is under its current tenant, and right in all but large values, which may not have come yet."""
+        for name in DATABASES:
+            delivered = [change for change in self.delivered if change.database == name]
+            self._check(name, tables_after(delivered), ignored=LARGE.values() if self.queue else ())
+
+    def _check_convergence(self):
+        """One ordinary run drains the queue. No replay or refresh comes after it to hide a fault."""
+        run = Run()
+        batch_ids = [self._land_batch(self.queue, run)] if self.queue else []
+        flow.upsert_relations(self.connection, self.pipeline, run, batch_ids)
+        self._curate(flow.resolve_tenants(self.connection, self.pipeline, run, batch_ids).to_json(), list(TARGET_KEYS))
+        for name, source in self.sources.items():
+            self._check(name, source.tables)
+        assert not flow.has_pending_work(self.connection, self.pipeline)
+        assert self.warehouse.value("select count(*) from cdc.quarantine") == 0
+        assert self.warehouse.value("select count(restarted_after) from cdc.sources") == 0
+
+    def _check(self, database, tables, ignored=()):
+        stores = {store: active[0] for store, active in self.mappings.items() if len(active) == 1}
+        delivered = [change for change in self.delivered if change.database == database]
+        for target, expected in expected_targets(tables, delivered, stores).items():
+            found = self.warehouse.execute(f"select * from curated.{target} where source_database = %s", database)
+            names = [column.name for column in found.description]
+            actual = [dict(zip(names, row, strict=True)) for row in found]
+            columns = [column for column in (expected[0] if expected else names) if column not in ignored]
+            assert as_multiset(actual, columns) == as_multiset(expected, columns), f"{database} {target} {columns}"
+
+
+def test_targets_converge_and_keep_rows_under_their_tenant(postgres, upgraded_template):
+    run_state_machine_as_test(lambda: Pipeline(postgres, upgraded_template), settings=stress(12))
+
+
+def test_large_values_follow_key_changes_in_any_order(kds):
+    """Chains and reused keys, far denser than the state machine makes them."""
+
+    @stress(120)
+    @given(randoms)
+    def play(random):
+        source, table = SourceDatabase(uuid.uuid4().hex[:8]), random.choice(list(LARGE))
+        changes = [each for _ in range(random.randint(4, 16)) for each in source.change(random, table, KEY_CHANGES)]
+        note(f"history {changes}")
+        changes += random.choices(changes, k=2) if changes else []
+        random.shuffle(changes)
+        largest = random.choice([1, 3, 10])
+        while changes:
+            size = random.randint(1, largest)
+            batch, changes = changes[:size], changes[size:]
+            note(f"landed {batch}")
+            kds.land(*(change.body() for change in batch))
+            flow.upsert_relations(kds.connection, kds.pipeline, Run())
+        query = f"select guid, {LARGE[table]} from staging.kds_{table} where source_database = %s and _state = 'live'"
+        assert dict(kds.rows(query, source.name)) == {
+            key: row[LARGE[table]] for key, row in source.tables[table].items()
+        }
+
+    play()
