@@ -1,0 +1,44 @@
+"""How long the console's pages take on an existing warehouse: `python -m benchmarks.console URL GUID`."""
+
+import statistics
+import sys
+import time
+
+from fastapi.testclient import TestClient
+
+from kdscdc.db.connection import connect
+from kdscdc.orchestration.console.app import create_app
+from kdscdc.orchestration.console.project import Project
+from kdscdc.settings import load_settings
+
+REPEATS = 5
+LAST = 10**9
+
+
+def measure(database_url: str, guid: str) -> dict[str, float]:
+    """Median seconds of each page of the kitchen pipeline, connecting included. Airflow's login is left out."""
+    pages = {
+        "overview": "overview",
+        "overview, 7 days": "overview?span=7d",
+        **{name: name for name in ("unresolved", "quarantine", "batches")},
+        **{f"{name}, last page": f"{name}?page={LAST}" for name in ("unresolved", "quarantine", "batches")},
+        "trace": f"trace?key={guid}",
+    }
+    app = create_app(Project(load_settings, lambda _: connect(database_url)), lambda: lambda dag_id: True)
+    medians = {}
+    with TestClient(app) as client:
+        for name, path in pages.items():
+            seconds = []
+            for _ in range(REPEATS):
+                started = time.perf_counter()
+                response = client.get(f"/kds/{path}").raise_for_status()
+                seconds.append(time.perf_counter() - started)
+            if name == "trace" and 'id="story"' not in response.text:
+                raise ValueError(f"No staged row has the key {guid}, so its trace would measure nothing. Give another.")
+            medians[name] = statistics.median(seconds)
+    return medians
+
+
+if __name__ == "__main__":
+    for page, median in measure(*sys.argv[1:]).items():
+        print(f"{page:<24}{median:.3f} s")

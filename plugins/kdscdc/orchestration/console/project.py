@@ -1,0 +1,72 @@
+"""The pipelines that a user may see, and read-only sessions on their warehouses."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from kdscdc.db.connection import Connection, translated_errors
+from kdscdc.declarations.pipeline import Pipeline, load_pipeline, pipeline_names
+from kdscdc.errors import KdscdcError
+from kdscdc.settings import Settings, load_settings
+
+MayRead = Callable[[str], bool]
+"""Whether the user may read the DAG with this id."""
+Declared = Pipeline | KdscdcError
+STATEMENT_TIMEOUT_SECONDS = 10
+ANY_DAG = "kdscdc.any_dag"
+"""No DAG has this id, so only a user who may read every DAG may read it."""
+
+
+def settings_beside(dags_folder: Path) -> Settings:
+    settings, project = load_settings(), dags_folder.expanduser().resolve().parent
+    if "project_dir" not in settings.model_fields_set and (project / "include" / "pipelines").is_dir():
+        return settings.model_copy(update={"project_dir": project})
+    return settings
+
+
+class Project:
+    def __init__(
+        self, settings: Callable[[], Settings], warehouse: Callable[[Pipeline], AbstractContextManager[Connection]]
+    ) -> None:
+        self._settings, self._warehouse = settings, warehouse
+
+    def pipelines(self, may_read: MayRead) -> dict[str, Declared]:
+        """One that does not load names no DAG to ask about, so its mistake is for those who may read them all."""
+        try:
+            settings = self._settings()
+            declared = _load(settings, _file_versions(settings.project_dir / "include"))
+        except KdscdcError:
+            if may_read(ANY_DAG):
+                raise
+            return {}
+        return {
+            name: each
+            for name, each in declared.items()
+            if may_read(each.live_dag_id if isinstance(each, Pipeline) else ANY_DAG)
+        }
+
+    @contextmanager
+    def reading(self, pipeline: Pipeline) -> Iterator[Connection]:
+        with translated_errors(), self._warehouse(pipeline) as connection:
+            connection.execute(
+                f"set default_transaction_read_only = on; set statement_timeout = '{STATEMENT_TIMEOUT_SECONDS}s'"
+            )
+            yield connection
+
+
+def _file_versions(include: Path) -> frozenset[tuple[Path, int, int]]:
+    files = [*include.glob("pipelines/*.yaml"), *include.glob("sql/*/*")]
+    return frozenset((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files if path.exists())
+
+
+@lru_cache(maxsize=1)
+def _load(settings: Settings, _versions: object) -> dict[str, Declared]:
+    """Parsing every target takes longer than a page may, so it is done again only when a file changes."""
+    declared: dict[str, Declared] = {}
+    for name in pipeline_names(settings):
+        try:
+            declared[name] = load_pipeline(name, settings)
+        except (KdscdcError, OSError) as error:
+            declared[name] = KdscdcError(f"{error}\nMend the file; `kdscdc check` tests it.")
+    return declared
