@@ -7,6 +7,7 @@ import uuid
 from contextlib import contextmanager
 from urllib.parse import quote
 
+import psycopg
 import pytest
 
 from kdscdc.declarations.pipeline import load_pipelines
@@ -121,6 +122,27 @@ class Scheduler:
         self.airflow.post(f"dags/{dag_id}/dagRuns", json={"dag_run_id": run_id, "logical_date": None, "conf": conf})
         return DagRun(self.airflow, dag_id, run_id)
 
+    def run_once(self, dag_id, **conf):
+        """A finished manual run. The DAG is paused again, once any run that its schedule began has ended too."""
+        run = self.trigger(dag_id, **conf)
+        eventually(lambda: not self.runs(dag_id, state=["queued", "running"]), f"the runs of {dag_id}")
+        self.pause(dag_id)
+        return run
+
+    def backfill(self, dag_id, first, last):
+        """The response to a backfill of the intervals that start from `first` to `last`, whether or not they ran."""
+        dates = {"from_date": first.isoformat(), "to_date": last.isoformat()}
+        body = {"dag_id": dag_id, "reprocess_behavior": "completed", **dates}
+        return self.airflow.request("POST", "/api/v2/backfills", json=body)
+
+    def records(self):
+        """All that Airflow keeps of its runs, as text: log files, XComs, rendered templates and asset events."""
+        texts = [path.read_text(errors="replace") for path in self.airflow.home.rglob("*.log")]
+        with psycopg.connect(self.airflow.metadata_url) as metadata:
+            for table in ("xcom", "rendered_task_instance_fields", "asset_event", "log"):
+                texts += [text for (text,) in metadata.execute(f"select t::text from {table} as t")]
+        return "\n".join(texts)
+
     def run(self, dag_id, run_id):
         return DagRun(self.airflow, dag_id, run_id)
 
@@ -146,6 +168,11 @@ def project_copy(folder):
         shutil.copy(shipped_project() / "airflow_settings.yaml", project)
         (project / "plugins").symlink_to(shipped_project() / "plugins")
     return project
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new, 1))
 
 
 @contextmanager

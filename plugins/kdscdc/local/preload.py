@@ -8,6 +8,7 @@ import gc
 import importlib
 import runpy
 import sys
+import warnings
 
 FOR_DAGS = (
     "airflow.sdk.execution_time.task_runner",
@@ -52,5 +53,7 @@ if __name__ == "__main__":
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
+    # Airflow's own way of reading any .airflowignore. The warning would head every task's log.
+    warnings.filterwarnings("ignore", "GitWildMatchPattern", DeprecationWarning)
     sys.stdin.read()
     runpy.run_module("airflow", run_name="__main__")

@@ -1,0 +1,119 @@
+"""The DAG files, as Airflow parses them. That runs in a process of its own, because importing Airflow configures it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kdscdc.settings import shipped_project
+
+DESCRIBE = """
+import json, pathlib, sys
+from airflow.dag_processing.dagbag import DagBag
+from airflow.serialization.serialized_objects import DagSerialization
+
+bag = DagBag(sys.argv[1])
+dags = {
+    dag.dag_id: {
+        "serialized": DagSerialization.to_dict(dag)["dag"],
+        "schedule": getattr(dag.timetable, "expression", dag.schedule),
+        "timetable": type(dag.timetable).__name__,
+        "paused": bool(dag.is_paused_upon_creation),
+        "tasks": {
+            task.task_id: {
+                "retries": task.retries,
+                "timeout": task.execution_timeout and task.execution_timeout.total_seconds(),
+                "pool": task.pool,
+                "upstream": sorted(task.upstream_task_ids),
+            }
+            for task in dag.tasks
+        },
+    }
+    for dag in bag.dags.values()
+}
+described = {"errors": bag.import_errors, "dags": dags, "modules": list(sys.modules)}
+pathlib.Path(sys.argv[2]).write_text(json.dumps(described, default=str))
+"""
+SCHEDULES = {
+    "kds_cdc_micro_batch": "@continuous",
+    "kds_cdc_reevaluate_unresolved": "*/5 * * * *",
+    "kds_cdc_full_refresh": None,
+    "kds_cdc_replay": "0 * * * *",
+    "kds_cdc_health": "*/5 * * * *",
+    "kds_cdc_maintenance": "17 3 * * *",
+    "catalog_search_sync": "@continuous",
+    "catalog_search_reindex": None,
+    "catalog_search_full_refresh": None,
+    "catalog_search_replay": "0 * * * *",
+    "catalog_search_health": "*/5 * * * *",
+    "catalog_search_maintenance": "17 3 * * *",
+}
+
+
+@pytest.fixture(scope="module")
+def parsed(tmp_path_factory):
+    """With no setting at all: no warehouse, no queue and no Typesense."""
+    home = tmp_path_factory.mktemp("airflow")
+    env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+    env |= {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "0"}
+    command = [sys.executable, "-c", DESCRIBE, shipped_project() / "dags", home / "dags.json"]
+    subprocess.run(command, env=env, cwd=home, check=True)
+    return json.loads((home / "dags.json").read_text())
+
+
+@pytest.fixture
+def dags(parsed):
+    return parsed["dags"]
+
+
+def test_every_dag_parses_with_its_schedule(parsed, dags):
+    assert parsed["errors"] == {}
+    assert {dag_id: dag["schedule"] for dag_id, dag in dags.items()} == SCHEDULES
+
+
+def test_parsing_imports_no_queue_client(parsed):
+    assert {"boto3", "confluent_kafka"} & set(parsed["modules"]) == set()
+
+
+def test_search_dags_start_paused_without_typesense(dags):
+    assert {dag_id for dag_id, dag in dags.items() if dag["paused"]} == {each for each in dags if "catalog" in each}
+
+
+@pytest.mark.parametrize("dag_id", SCHEDULES)
+def test_dag_has_docs_timeouts_and_one_run_at_a_time(dags, dag_id):
+    dag = dags[dag_id]["serialized"]
+    assert dag["doc_md"].startswith(dag["description"] + "\n\n")
+    assert (dag["max_active_runs"], dag["catchup"]) == (1, False)
+    assert all(task["timeout"] for task in dags[dag_id]["tasks"].values())
+
+
+def test_only_replay_takes_backfills_and_has_intervals(dags):
+    backfilled = {dag_id for dag_id, dag in dags.items() if "backfill" in dag["serialized"]["allowed_run_types"]}
+    assert backfilled == {"kds_cdc_replay", "catalog_search_replay"}
+    assert {dags[dag_id]["timetable"] for dag_id in backfilled} == {"CronDataIntervalTimetable"}
+
+
+def test_live_dag_runs_the_stages_in_order_and_then_a_task_a_target(dags):
+    upstream = {task_id: task["upstream"] for task_id, task in dags["kds_cdc_micro_batch"]["tasks"].items()}
+    targets = [path.stem for path in shipped_project().glob("include/sql/kds/*.sql")]
+    assert upstream == {
+        "land": [],
+        "fail_if_a_queue_failed": ["land"],
+        "upsert_relations": ["land"],
+        "resolve_tenants": ["upsert_relations"],
+    } | {f"curate_{target}": ["resolve_tenants"] for target in targets}
+
+
+@pytest.mark.parametrize("dag_id", ["kds_cdc_micro_batch", "catalog_search_sync"])
+def test_continuous_dag_leaves_a_failed_target_to_the_next_run(dags, dag_id):
+    retried = {task_id for task_id, task in dags[dag_id]["tasks"].items() if task["retries"]}
+    assert retried == {"land", "upsert_relations", "resolve_tenants"}
+
+
+@pytest.mark.parametrize(
+    "dag_id", ["kds_cdc_full_refresh", "kds_cdc_replay", "kds_cdc_maintenance", "catalog_search_reindex"]
+)
+def test_recovery_tasks_retry_and_keep_to_their_own_pool(dags, dag_id):
+    assert {(task["retries"], task["pool"]) for task in dags[dag_id]["tasks"].values()} == {(2, "kdscdc_recovery")}
