@@ -70,10 +70,7 @@ services:
   postgres:
     image: postgres:17.7-bookworm
     restart: unless-stopped
-    # Keepalives free the locks of a worker whose machine is gone within a minute, instead of two hours.
-    command: >-
-      postgres -c max_connections=300
-      -c tcp_keepalives_idle=30 -c tcp_keepalives_interval=10 -c tcp_keepalives_count=3
+    command: postgres -c max_connections=300
     shm_size: 256mb
     environment:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run python3 deploy/write_env.py}
