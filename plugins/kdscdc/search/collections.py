@@ -68,15 +68,30 @@ def create_collection(index: SearchIndex, target: Target) -> str:
     return collection
 
 
-def is_built_for(target: Target, collection: str) -> bool:
+def _is_built_for(target: Target, collection: str) -> bool:
     """Whether this engine made the collection, for this target's alias."""
     return bool(re.fullmatch(f"{schema_of(target).name}_[0-9a-f]{{8}}_[0-9a-f]{{8}}", collection))
+
+
+def is_outdated(target: Target, collection: str) -> bool:
+    """Whether the collection was made with other fields than the target declares now."""
+    return not collection.startswith(_prefix(target))
+
+
+def serving_and_spare(index: SearchIndex, target: Target) -> tuple[str | None, list[str]]:
+    """The collection behind the alias, if there is one, and the others that were made for it."""
+    alias = schema_of(target).name
+    serving, existing = index.aliased(alias), index.collections()
+    if alias in existing:
+        raise KdscdcError(f"Typesense has a collection named {alias}, a name that the alias needs. Drop or rename one.")
+    spare = [each for each in existing if each != serving and _is_built_for(target, each)]
+    return serving if serving in existing else None, spare
 
 
 def needs_reindex(connection: Connection, target: Target) -> bool:
     """Whether the declared fields have changed since the live collection was made."""
     published = publication(connection, target)
-    return bool(published and not published.collection.startswith(_prefix(target)))
+    return bool(published and is_outdated(target, published.collection))
 
 
 def unpublished(connection: Connection, target: Target, at_most: int | None = None) -> int:

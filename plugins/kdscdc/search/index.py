@@ -100,8 +100,10 @@ class SearchIndex:
         if any("\n" in document or not document for document in documents):
             raise ValueError("Each document must be one line, or the reply's lines would not match them.")
         action = f"import into {collection}"
+        # By default Typesense converts a value of the wrong type, and would hold something else than the warehouse.
+        parameters = {"action": "upsert", "dirty_values": "reject"}
         with self._translated(action):
-            reply = self._collection(collection).documents.import_("\n".join(documents), {"action": "upsert"})
+            reply = self._collection(collection).documents.import_("\n".join(documents), parameters)
         try:
             outcomes = _OUTCOME.decode_lines(reply)
         except msgspec.DecodeError:

@@ -11,13 +11,15 @@ from typing import Any
 from kdscdc.db.connection import Connection, use_indexes
 from kdscdc.db.locks import locked
 from kdscdc.declarations.targets import Target
-from kdscdc.errors import KdscdcError
+from kdscdc.errors import BusyError
 from kdscdc.search.collections import (
     Publication,
     create_collection,
+    is_outdated,
     publication,
     record_publication,
     schema_of,
+    serving_and_spare,
     statement,
 )
 from kdscdc.search.index import SearchIndex
@@ -53,6 +55,18 @@ def writer_lock(
     return locked(connection, f"collection {target.name}", wait)
 
 
+def reindex_lock(connection: Connection, target: Target, wait: float) -> contextlib.AbstractContextManager[None]:
+    return locked(connection, f"reindex {target.name}", wait)
+
+
+def _is_reindexing(connection: Connection, target: Target) -> bool:
+    try:
+        with reindex_lock(connection, target, wait=0):
+            return False
+    except BusyError:
+        return True
+
+
 def publish(
     connection: Connection,
     index: SearchIndex,
@@ -76,38 +90,41 @@ def publish(
 
 def live_publication(connection: Connection, index: SearchIndex, target: Target) -> Publication:
     """The collection behind the alias, made if need be. One that we have no record of gets every document."""
-    alias = schema_of(target).name
-    collection, existing = index.aliased(alias), index.collections()
-    if alias in existing:
-        raise KdscdcError(f"Typesense has a collection named {alias}, a name that the alias needs. Drop or rename one.")
-    if collection is None or collection not in existing:
+    collection, spare = serving_and_spare(index, target)
+    if spare and not _is_reindexing(connection, target):
+        # What a killed reindex left takes up memory, and may hold documents that have been erased since.
+        for each in spare:
+            index.drop(each)
+    if collection is None:
         collection = create_collection(index, target)
-        index.point(alias, collection)
+        index.point(schema_of(target).name, collection)
     recorded = publication(connection, target)
     if not recorded or recorded.collection != collection:
         record_publication(connection, target, recorded := Publication(collection, 0))
     return recorded
 
 
+def read_changed(connection: Connection, target: Target, revision: int) -> list[Any]:
+    """The next chunk of changed_documents.sql."""
+    with connection.transaction():
+        use_indexes(connection)
+        parameters = {"revision": revision, "documents": CHUNK_DOCUMENTS}
+        return connection.execute(statement("search/sql/changed_documents.sql", target), parameters).fetchall()
+
+
 def send_since(
     connection: Connection, index: SearchIndex, target: Target, start: Publication, sent: Sent
 ) -> Iterator[Chunk]:
-    def read(revision: int) -> list[Any]:
-        with connection.transaction():
-            use_indexes(connection)
-            parameters = {"revision": revision, "documents": CHUNK_DOCUMENTS}
-            return connection.execute(statement("search/sql/changed_documents.sql", target), parameters).fetchall()
-
-    rows = read(start.revision)
+    rows = read_changed(connection, target, start.revision)
     with ThreadPoolExecutor(1) as sender:
         while rows:
             # The next chunk is read while Typesense indexes this one.
-            sending = sender.submit(_send, index, start.collection, rows, sent)
-            rows = read(rows[-1][0])
+            sending = sender.submit(_send, index, target, start.collection, rows, sent)
+            rows = read_changed(connection, target, rows[-1][0])
             yield sending.result()
 
 
-def _send(index: SearchIndex, collection: str, rows: list[Any], sent: Sent) -> Chunk:
+def _send(index: SearchIndex, target: Target, collection: str, rows: list[Any], sent: Sent) -> Chunk:
     documents = {document_id: rest for _, document_id, *rest in rows}
     chunk = Chunk(rows[-1][0], list(documents))
     live = {document_id: found for document_id, found in documents.items() if found[1]}
@@ -117,11 +134,12 @@ def _send(index: SearchIndex, collection: str, rows: list[Any], sent: Sent) -> C
         if reason is not None:
             refused.append(document_id)
             chunk.rejections.append((document_id, owner, reason))
-        taken = f"Source database {owner} has this id too. Make source_database part of the SELECT's id."
+        taken = f"Source database {owner} has this id too. Ids must be unique across the source databases."
         chunk.rejections += [(document_id, other, taken) for other in others]
-    # The older version of a rejected document goes too: it may show a wrong tenant, or something erased.
     removed = sorted(documents.keys() - live.keys())
-    index.delete(collection, removed + refused)
+    # The older version of a rejected document goes too: it may show a wrong tenant, or something erased. But a
+    # collection that awaits its reindex may reject them all, and has to go on serving.
+    index.delete(collection, removed if is_outdated(target, collection) else removed + refused)
     sent.documents += len(live) - len(refused)
     sent.removed += len(removed)
     sent.rejected += len(chunk.rejections)

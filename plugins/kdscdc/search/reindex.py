@@ -3,14 +3,15 @@
 import contextlib
 from collections.abc import Callable
 
+import psycopg
+
 from kdscdc.db.connection import Connection
-from kdscdc.db.locks import locked
 from kdscdc.db.statements import name
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import KdscdcError
-from kdscdc.search.collections import Publication, create_collection, is_built_for, record_publication, schema_of
+from kdscdc.search.collections import Publication, create_collection, record_publication, schema_of, serving_and_spare
 from kdscdc.search.index import SearchIndex
-from kdscdc.search.publish import Rejection, Sent, record_rejections, send_since, writer_lock
+from kdscdc.search.publish import Rejection, Sent, record_rejections, reindex_lock, send_since, writer_lock
 
 
 def reindex(
@@ -30,7 +31,8 @@ def reindex(
             on_progress(sent)
         return built
 
-    with locked(connection, f"reindex {target.name}", wait=1):
+    with reindex_lock(connection, target, wait=1):
+        _drop_spare(connection, index, target)
         try:
             built = catch_up(Publication(create_collection(index, target), 0))
             with writer_lock(connection, target):
@@ -43,12 +45,16 @@ def reindex(
                     record_publication(connection, target, built)
         finally:
             # This drops the old collection after a success, and the half-built one after a failure.
-            with contextlib.suppress(KdscdcError), writer_lock(connection, target):
-                serving = index.aliased(alias)
-                for collection in index.collections():
-                    if collection != serving and is_built_for(target, collection):
-                        index.drop(collection)
+            # If it fails too, the next publication does it.
+            with contextlib.suppress(KdscdcError, psycopg.Error):
+                _drop_spare(connection, index, target)
     return sent
+
+
+def _drop_spare(connection: Connection, index: SearchIndex, target: Target) -> None:
+    with writer_lock(connection, target):
+        for collection in serving_and_spare(index, target)[1]:
+            index.drop(collection)
 
 
 def _check_fit_to_serve(connection: Connection, target: Target, rejections: dict[str, list[Rejection]]) -> None:

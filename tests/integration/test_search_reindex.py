@@ -1,0 +1,136 @@
+"""Rebuilding a collection while the old one serves."""
+
+import signal
+
+import pytest
+
+from kdscdc.db.connection import connect
+from kdscdc.errors import BusyError
+from kdscdc.search import publish
+from kdscdc.search.reindex import reindex
+from tests.support.catalog import menu, open_catalog, product
+
+FIELDS = "sql/catalog/catalog_products.yaml"
+REINDEX = ("reindex", "--target", "catalog_products")
+
+
+@pytest.fixture
+def catalog(request):
+    with open_catalog(request) as catalog:
+        catalog.ingest(*menu())
+        yield catalog
+
+
+def test_reindex_moves_each_alias_to_an_equal_collection_and_drops_the_old_one(catalog):
+    catalog.index.create("products_archive", [{"name": "sku", "type": "string"}], {})
+    before, old = (catalog.documents(), catalog.documents("categories")), catalog.index.collections()
+
+    assert catalog.cli("reindex").code == 0
+
+    assert (catalog.documents(), catalog.documents("categories")) == before
+    assert set(catalog.index.collections()) & set(old) == {"products_archive"}
+    assert len(catalog.index.collections()) == 3
+    assert catalog.sends(product(1, "u", sku="new")) == ["products/1"]
+
+
+def test_changes_during_a_reindex_reach_the_old_collection_and_the_new(catalog, monkeypatch):
+    monkeypatch.setattr(publish, "CHUNK_DOCUMENTS", 2)
+    catalog.ingest(product(4), product(5, sku=None))
+    old, served = catalog.index.aliased("products"), []
+    # The first comes with some documents copied and some not. The second comes when all seemed to be.
+    changes = [
+        [*(product(n, "u", sku="new") for n in (1, 3, 5)), product(2, "d"), product(4, "d"), product(6)],
+        [product(6, "d"), product(7, sku="last")],
+    ]
+
+    def change(_):
+        building = next(name for name in catalog.collections() if name != old)
+        if len(changes) == 2 or (changes and catalog.field("sku", building) == served[0]):
+            catalog.ingest(*changes.pop(0))
+            served.append(catalog.field("sku"))
+
+    with connect(catalog.url) as connection:
+        reindex(connection, catalog.index, catalog.pipeline.targets["catalog_products"], change)
+
+    final = {"1": "new", "3": "new", "5": "new", "7": "last"}
+    assert served == [{"1": "new", "3": "new", "5": "new", "6": "SKU"}, final]
+    assert catalog.collections() == [catalog.index.aliased("products")] != [old]
+    assert catalog.field("sku") == final
+    assert catalog.value("select count(*) from cdc.rejected_documents") == 0
+    assert catalog.sends() == []
+
+
+def test_a_second_reindex_leaves_a_running_one_alone(catalog):
+    target = catalog.pipeline.targets["catalog_products"]
+
+    def second(_):
+        with pytest.raises(BusyError):
+            reindex(catalog.connection, catalog.index, target)
+
+    with connect(catalog.url) as connection:
+        assert reindex(connection, catalog.index, target, second).documents == 3
+
+
+@pytest.mark.parametrize("failure", ["503", "wrong type", "unknown type"])
+def test_a_failed_reindex_leaves_the_old_collection_serving(catalog, failure):
+    before = catalog.collections(), catalog.documents()
+    if failure == "503":
+        catalog.relay.refuses = lambda path: "import" in path
+    else:
+        catalog.edit(FIELDS, "sku, type: string", f"sku, type: {'bool' if failure == 'wrong type' else 'words'}")
+
+    result = catalog.cli(*REINDEX)
+
+    assert result.code == 1
+    assert ("Not Ready" if failure == "503" else "Correct the target's fields") in " ".join(result.output.split())
+    assert (catalog.collections(), catalog.documents()) == before
+    assert catalog.value("select count(*) from cdc.rejected_documents") == 0
+
+
+@pytest.mark.parametrize("then", [REINDEX, ("reevaluate",)], ids=lambda command: command[0])
+def test_a_killed_reindex_leaves_the_old_collection_serving_and_is_cleaned_up(catalog, then):
+    old, before = catalog.index.aliased("products"), catalog.documents()
+
+    assert catalog.kill_after_import(*REINDEX) == -signal.SIGKILL
+
+    assert (catalog.index.aliased("products"), catalog.documents()) == (old, before)
+    assert len(catalog.collections()) == 2
+
+    assert catalog.cli(*then).code == 0
+    assert catalog.collections() == [catalog.index.aliased("products")]
+    assert catalog.documents() == before
+
+
+def test_changed_fields_are_noticed_and_reindexed(catalog):
+    facets = "/collections/products/documents/search?q=*&facet_by=sku"
+    assert catalog.relay.request("GET", facets)[0] != 200
+    catalog.edit(FIELDS, "sku, type: string", "sku, type: string, facet: true")
+    assert "catalog_products" in catalog.cli("status", "--json").stdout.partition('"problems"')[2]
+
+    assert catalog.cli("reevaluate").code == 0
+
+    assert catalog.relay.request("GET", facets)[0] == 200
+    assert len(catalog.collections()) == 1
+    assert catalog.documents().keys() == {"1", "2", "3"}
+
+
+def test_a_collection_that_awaits_its_reindex_keeps_the_documents_that_no_longer_fit_it(catalog):
+    catalog.edit(FIELDS, "sku, type: string", "sku, type: string, optional: true")
+
+    catalog.ingest(product(1, "u", sku=None))
+    assert catalog.field("sku")["1"] == "SKU"
+
+    assert catalog.cli(*REINDEX).code == 0
+    assert catalog.field("sku") == {"1": None, "2": "SKU", "3": "SKU"}
+    assert catalog.value("select count(*) from cdc.rejected_documents") == 0
+
+
+def test_a_dropped_column_is_rebuilt_by_one_refresh(catalog):
+    catalog.edit("sql/catalog/catalog_products.sql", "    p.sku,\n", "")
+    catalog.edit(FIELDS, "    - {name: sku, type: string}\n", "")
+    assert catalog.cli("db", "upgrade", "--discard", "catalog_products").code == 0
+
+    assert catalog.cli("refresh").code == 0
+
+    assert catalog.field("sku") == {"1": None, "2": None, "3": None}
+    assert catalog.value("select count(*) from cdc.rejected_documents") == 0
