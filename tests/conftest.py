@@ -53,4 +53,5 @@ def kds(warehouse_url, tmp_path):
     warehouse = Warehouse(warehouse_url, tmp_path)
     with warehouse.connection:
         warehouse.map_stores(STORES_CSV)
+        warehouse.ingest()
         yield warehouse

@@ -49,7 +49,7 @@ def test_ingesting_again_replaying_or_refreshing_writes_nothing(kds, capture):
 def test_the_comparison_notices_a_wrong_row(kds):
     kds.ingest(*prepare(kds, captures.KITCHEN))
     kds.execute(
-        "update curated.kitchen_orders set total = total + 1 where ctid = (select min(ctid) from curated.kitchen_orders)"
+        "update curated.kitchen_orders set total = -1 where ctid = (select min(ctid) from curated.kitchen_orders)"
     )
 
     assert captures.differences(kds.connection, captures.KITCHEN) == {"kitchen_orders": (1, 1)}

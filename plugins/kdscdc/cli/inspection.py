@@ -20,8 +20,9 @@ def _print_json(value: object) -> None:
 
 def status(pipeline: AnyPipeline = None, json: Json = False) -> None:
     """Show lag, backlogs, unresolved rows and quarantine, and what mends each problem. Exits 1 if unhealthy."""
+    pipelines = chosen_pipelines(pipeline)
     with warehouse() as connection:
-        statuses = {each: read_status(connection, each) for each in chosen_pipelines(pipeline)}
+        statuses = {each: read_status(connection, each) for each in pipelines}
         problems = {each: find_problems(connection, each, found) for each, found in statuses.items()}
     healthy = not any(problem.unhealthy for found in problems.values() for problem in found)
     if json:

@@ -50,7 +50,14 @@ def vacated(connection: Connection, target: Target, set_ids: Sequence[int]) -> I
 
 
 def curate(
-    connection: Connection, pipeline: Pipeline, target: Target, scope: ChangedKeys, run: Run, wait: float | None = None
+    connection: Connection,
+    pipeline: Pipeline,
+    target: Target,
+    scope: ChangedKeys,
+    run: Run,
+    wait: float | None = None,
+    *,
+    with_backlog: bool = True,
 ) -> Writer:
     """Apply the scope, and a bounded part of the target's backlog. A failure is recorded, and leaves both pending."""
     try:
@@ -60,7 +67,8 @@ def curate(
             # A long scope, such as a replay's, frees the lock between steps.
             size = _SETS_A_STEP if scope.changes is None else len(scope.set_ids) + 1
             for start in range(0, len(scope.set_ids) or 1, size):
-                step = _curate(connection, stored, scope, slice(start, start + size), run, wait)
+                room = BACKLOG_KEYS if with_backlog and not start else 0
+                step = _curate(connection, stored, scope, slice(start, start + size), room, run, wait)
                 total.counts += step.counts
                 total.statements |= step.statements
             return total
@@ -77,14 +85,14 @@ def curate(
 
 @retry_conflicts
 def _curate(
-    connection: Connection, stored: Stored, scope: ChangedKeys, step: slice, run: Run, wait: float | None
+    connection: Connection, stored: Stored, scope: ChangedKeys, step: slice, room: int, run: Run, wait: float | None
 ) -> Writer:
     target, own = stored.target, scope.set_ids[step]
     with writing(connection, stored, run, wait) as writer:
         pending = pending_sets(connection, target)
         if scope.changes is None and set(own) - pending.keys():
             _check_kept(connection, set(own))
-        backlog, room = [], 0 if step.start else BACKLOG_KEYS
+        backlog = []
         for set_id in sorted(pending.keys() - set(scope.set_ids)):
             if room > 0:
                 backlog.append(set_id)

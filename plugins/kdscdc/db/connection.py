@@ -35,7 +35,9 @@ def prepare(connection: Connection) -> Connection:
     connection.prepare_threshold = None
     connection.execute(
         "set client_encoding = 'UTF8'; set timezone = 'UTC'; set datestyle = 'ISO'; set jit = off; "
-        "set work_mem = '32MB'; set default_transaction_isolation = 'read committed'"
+        "set work_mem = '32MB'; set default_transaction_isolation = 'read committed'; "
+        # A worker whose machine is lost would otherwise keep its locks for two hours.
+        "set tcp_keepalives_idle = 30; set tcp_keepalives_interval = 10; set tcp_keepalives_count = 3"
     )
     if connection.info.server_version < _OLDEST_SERVER or connection.info.parameter_status("server_encoding") != "UTF8":
         connection.close()

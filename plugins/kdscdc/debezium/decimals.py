@@ -22,10 +22,10 @@ _is_number = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,6
 
 def fit(number: Decimal, column: ColumnType) -> str:
     """The number as text, provided that the column holds it without rounding."""
-    if number and (abs(number.adjusted()) > _MAX_DIGITS or len(number.as_tuple().digits) > _MAX_DIGITS):
+    if abs(number.adjusted()) > _MAX_DIGITS or len(number.as_tuple().digits) > _MAX_DIGITS:
         raise UnstorableError(f"it has more than {_MAX_DIGITS} digits")
     if column.precision is None or column.scale is None:
-        return str(number) if number else "0"
+        return str(number)
     unscaled = number.scaleb(column.scale, _EXACT)
     if unscaled.copy_abs() >= 10**column.precision or unscaled != int(unscaled):
         raise UnstorableError(f"it does not fit {column}")

@@ -79,10 +79,8 @@ def _open_other(body: bytes, problem: str, is_bare_row: Callable[[Set[str]], boo
         raise RefusedError("unsupported", "The message looks like Avro or Protobuf: set value.converter to JSON.")
     try:
         message = msgspec.json.decode(body)
-    except UnicodeDecodeError:
-        raise RefusedError("malformed", "The message is not UTF-8.") from None
-    except msgspec.DecodeError as error:
-        raise RefusedError("malformed", f"The message is not JSON ({error}).") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RefusedError("malformed", f"The message is not JSON in UTF-8 ({error}).") from None
     match message:
         case {"Type": "Notification", "Message": str(wrapped)}:
             return open_envelope(wrapped.encode(), is_bare_row)

@@ -60,7 +60,8 @@ def read_select(path: Path, inputs: Mapping[str, Input]) -> Select:
             reads.setdefault(source, set())
         for column in scope.expression.find_all(exp.Column):
             if column.table in sources:
-                reads[sources[column.table]] |= sources[column.table].columns.keys() & {column.name}
+                offered = sources[column.table].columns.keys()
+                reads[sources[column.table]] |= offered if column.is_star else offered & {column.name}
         for whole_row in scope.expression.find_all(exp.TableColumn):
             if whole_row.name in sources:
                 reads[sources[whole_row.name]] |= sources[whole_row.name].columns.keys()

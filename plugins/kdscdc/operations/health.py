@@ -66,7 +66,9 @@ def _intake(connection: Connection, pipeline: Pipeline, status: Status) -> Itera
         connection_id = pipeline.file.queues[queue].connection
         yield Problem(True, f"Queue {queue} cannot be read: {error}", f"Check Airflow's connection {connection_id}.")
     if status.unstaged_seconds > pipeline.settings.max_lag_seconds:
-        text = f"{status.unstaged_messages} landed messages have waited up to {duration(status.unstaged_seconds)}."
+        text = (
+            f"Landed and not staged: {status.unstaged_messages:,}, the oldest for {duration(status.unstaged_seconds)}."
+        )
         yield Problem(True, text, f"See upsert_relations in {pipeline.live_dag_id}, or run `kdscdc reevaluate`.")
     for source in list_sources(connection, pipeline):
         if source.restarted_after:
@@ -79,7 +81,7 @@ def _intake(connection: Connection, pipeline: Pipeline, status: Status) -> Itera
                 f"If only its clock jumped, run `kdscdc sources dismiss {name}`.",
             )
     for reason, count in status.quarantine.items():
-        yield Problem(False, f"{count} records are quarantined as {reason}.", quarantine_remedy(pipeline, reason))
+        yield Problem(False, f"Quarantined as {reason}: {count:,}.", quarantine_remedy(pipeline, reason))
 
 
 def _routing(connection: Connection, pipeline: Pipeline, status: Status) -> Iterator[Problem]:
@@ -87,7 +89,7 @@ def _routing(connection: Connection, pipeline: Pipeline, status: Status) -> Iter
         remedy = unresolved_remedy("store_ambiguous").replace("STORE", shlex.quote(store))
         yield Problem(True, f"Store {store} is ambiguous: it has several active mappings.", remedy)
     for each in status.unresolved:
-        text = f"{each.rows} rows are unresolved as {each.reason}, the oldest for {duration(each.oldest_seconds)}."
+        text = f"Unresolved as {each.reason}: {each.rows:,}, the oldest for {duration(each.oldest_seconds)}."
         yield Problem(False, text, unresolved_remedy(each.reason))
 
 
@@ -98,7 +100,7 @@ def _targets(connection: Connection, pipeline: Pipeline, status: Status) -> Iter
             remedy = f"Mend it; `kdscdc check` tests its SQL. The next run of {pipeline.live_dag_id} catches up."
             yield Problem(True, target.error, remedy)
         elif target.backlog_seconds > limit + pipeline.targets[name].window_seconds:
-            text = f"Target {name} is {duration(target.backlog_seconds)} behind, by {target.backlog_keys} keys."
+            text = f"Target {name} is {duration(target.backlog_seconds)} behind. Keys waiting: {target.backlog_keys:,}."
             yield Problem(True, text, f"See that {pipeline.live_dag_id} is running, or run `kdscdc reevaluate`.")
         if (documents := target.documents) and documents.waiting_seconds > limit:
             text = f"{documents.unpublished} documents of {name} have waited {duration(documents.waiting_seconds)}."
@@ -128,7 +130,8 @@ def _columns(pipeline: Pipeline, status: Status) -> Iterator[Problem]:
         data = f'{{"data-collections": ["{source if "." in source else f"public.{source}"}"], "type": "incremental"}}'
         yield Problem(
             False,
-            f"{each.rows} rows of {each.table} lack a column's value. Landing no longer reaches {each.beyond_landing}.",
+            f"Rows of {each.table} that lack a column's value: {each.rows:,}. "
+            f"Landing no longer reaches {each.beyond_landing:,} of them.",
             f"Run {replay}. For the rest, start a Debezium incremental snapshot at the source: "
             f"`insert into debezium_signal (id, type, data) values (gen_random_uuid(), 'execute-snapshot', '{data}')`.",
         )

@@ -37,8 +37,9 @@ def batches_between(
             parameters,
         )
         ends_before_retention = until and until.astimezone(UTC).date() <= oldest_kept_day(pipeline)
-        too_old = since.astimezone(UTC).date() < oldest_kept_day(pipeline) and ends_before_retention and not batches
-        if dropped.rowcount or too_old:
+        too_old = since.astimezone(UTC).date() < oldest_kept_day(pipeline) and ends_before_retention
+        kept = "select from cdc.batches where landed_at >= %(since)s and landed_at < %(until)s limit 1"
+        if dropped.rowcount or (too_old and not connection.execute(kept, parameters).rowcount):
             raise KdscdcError(
                 f"The interval from {since:%Y-%m-%d %H:%M %Z} is past retention: landing is kept for "
                 f"{pipeline.settings.retention_days} days (KDSCDC_RETENTION_DAYS). Start later, or trigger the "
@@ -101,7 +102,7 @@ def curate_replayed(connection: Connection, pipeline: Pipeline, run: Run, track:
     outcome, scope = flow.Outcome(), changed_keys.of_run(connection, run)
     for target in track(list(pipeline.targets.values()), f"Curating {pipeline.name}") if scope.set_ids else ():
         try:
-            outcome.counts[target.name] = curate(connection, pipeline, target, scope, run).counts
+            outcome.counts[target.name] = curate(connection, pipeline, target, scope, run, with_backlog=False).counts
         except KdscdcError as error:
             outcome.failures[target.name] = error
     return flow.finish(connection, pipeline, run, outcome)

@@ -92,7 +92,6 @@ def read_status(connection: Connection, pipeline: Pipeline) -> Status:
         "from cdc.batches where pipeline = %(pipeline)s and staged_at is null",
         chosen,
     )
-    quarantine = "select reason, count(*) from cdc.quarantined where pipeline = %(pipeline)s group by 1 order by 1"
     unknown = (
         "select table_name || '.' || column_name from cdc.unknown_columns where pipeline = %(pipeline)s order by 1"
     )
@@ -102,13 +101,21 @@ def read_status(connection: Connection, pipeline: Pipeline) -> Status:
         unstaged_messages=unstaged,
         unstaged_seconds=unstaged_seconds,
         targets={target.name: _target_status(connection, target) for target in pipeline.targets.values()},
-        unresolved=[
-            Unresolved(*row) for row in connection.execute(render("operations/sql/unresolved_status.sql"), chosen)
-        ],
-        quarantine=dict(connection.execute(quarantine, chosen).fetchall()),
+        unresolved=unresolved_by_reason(connection, pipeline),
+        quarantine=quarantine_by_reason(connection, pipeline),
         incomplete=_incomplete(connection, pipeline),
         unknown_columns=[column for (column,) in connection.execute(unknown, chosen)],
     )
+
+
+def unresolved_by_reason(connection: Connection, pipeline: Pipeline) -> list[Unresolved]:
+    found = connection.execute(render("operations/sql/unresolved_status.sql"), {"pipeline": pipeline.name})
+    return [Unresolved(*row) for row in found]
+
+
+def quarantine_by_reason(connection: Connection, pipeline: Pipeline) -> dict[str, int]:
+    query = "select reason, count(*) from cdc.quarantined where pipeline = %s group by 1 order by 1"
+    return dict(connection.execute(query, (pipeline.name,)).fetchall())
 
 
 def _target_status(connection: Connection, target: Target) -> TargetStatus:

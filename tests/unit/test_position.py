@@ -1,0 +1,80 @@
+import pytest
+
+from kdscdc.debezium.position import Source, as_number, is_newer, locate, with_partial
+
+
+def at(op="u", *, epoch=0, time=1, digest=1, sent=1, **coordinates):
+    return locate(Source("db", **coordinates), op, epoch, time, digest, sent)
+
+
+def postgres(previous, own, op="u", **options):
+    return at(
+        op, sequence=f'[{"null" if previous is None else repr(str(previous))},"{own}"]'.replace("'", '"'), **options
+    )
+
+
+def mysql(file, pos, op="u", row=0):
+    return at(op, file=file, pos=pos, row=row)
+
+
+def sql_server(commit, change, serial=1):
+    return at(commit_lsn=commit, change_lsn=change, event_serial_no=serial)
+
+
+OLDER_THEN_NEWER = {
+    "a later change": (postgres(10, 11), postgres(10, 12)),
+    "digits do not order as text": (postgres(9, 99), postgres(100, 100)),
+    "a straddler streams below the snapshot's lsn": (postgres(None, 100, "r"), postgres(120, 90)),
+    "the first straddler has no previous commit": (postgres(None, 100, "r", sent=1), postgres(None, 90, sent=2)),
+    "a later snapshot beats that straddler": (postgres(None, 90, sent=2), postgres(None, 80, "r", sent=3)),
+    "a change beats a read at its position": (postgres(50, 50, "r", sent=9), postgres(50, 50)),
+    "a blocked reinsert": (postgres(680, 1016, "d"), postgres(1152, 856, "c")),
+    "lsn stands in for the sequence": (at(lsn=5), at(lsn=40)),
+    "MySQL position 23 then 123": (mysql("binlog.000001", 23), mysql("binlog.000001", 123)),
+    "MySQL file 999999 then 1000000": (mysql("my.bin.999999", 900), mysql("my.bin.1000000", 4)),
+    "MySQL rows of one event": (mysql("b.1", 4, row=1), mysql("b.1", 4, row=10)),
+    "MySQL change after the snapshot": (mysql("b.1", 4, "r", row=5), mysql("b.1", 4)),
+    "SQL Server changes of one transaction": (
+        sql_server("00000027:00000758:0005", "00000027:00000758:0002"),
+        sql_server("00000027:00000758:0005", "00000027:00000758:0003"),
+    ),
+    "SQL Server commit leads": (
+        sql_server("00000027:00000758:0005", "00000027:00000758:0004"),
+        sql_server("00000027:0000075a:0001", "00000026:00000001:0001"),
+    ),
+    "SQL Server serial number": (sql_server("27:07:05", "27:07:02", 1), sql_server("27:07:05", "27:07:02", 2)),
+    "SQL Server snapshot has a null change": (sql_server("27:07:05", None, None), sql_server("27:07:05", "27:07:02")),
+    "the epoch leads": (postgres(900, 900), postgres(1, 1, epoch=1)),
+    "the epoch beats the snapshot exception": (postgres(None, 9, "r", sent=5), postgres(None, 1, epoch=1, sent=1)),
+    "envelope time breaks a tie": (postgres(5, 5, digest=9, sent=1), postgres(5, 5, digest=2, sent=2)),
+    "a whole reading replaces a partial one": (with_partial(postgres(5, 5), True), postgres(5, 5)),
+}
+
+
+@pytest.mark.parametrize(("older", "newer"), OLDER_THEN_NEWER.values(), ids=OLDER_THEN_NEWER)
+def test_newer_event_wins_from_either_side(older, newer):
+    assert is_newer(newer, older)
+    assert not is_newer(older, newer)
+
+
+def test_redelivery_is_never_newer():
+    assert not is_newer(postgres(5, 5, sent=2), postgres(5, 5, sent=1))
+
+
+def test_event_without_coordinates_has_no_position():
+    assert at() is None
+    assert at(sequence="[null,null]") is None
+
+
+@pytest.mark.parametrize(
+    "coordinates", [{"sequence": "oops"}, {"lsn": -1}, {"file": "a.b", "pos": 1}, {"commit_lsn": "z"}]
+)
+def test_unreadable_coordinates_are_an_error(coordinates):
+    with pytest.raises(ValueError):
+        at(**coordinates)
+
+
+def test_position_as_a_number_is_the_lsn_and_rises_with_file_and_epoch():
+    assert as_number(postgres(70, 88)) == 88
+    assert as_number(mysql("b.999999", 900)) < as_number(mysql("b.1000000", 4))
+    assert as_number(postgres(2**50, 2**50)) < as_number(postgres(1, 1, epoch=1))
