@@ -94,6 +94,12 @@ def needs_reindex(connection: Connection, target: Target) -> bool:
     return bool(published and is_outdated(target, published.collection))
 
 
+def serves_outdated(index: SearchIndex, target: Target) -> bool:
+    """Like `needs_reindex`, but it asks Typesense. The warehouse forgets a collection when its target is dropped."""
+    serving, _ = serving_and_spare(index, target)
+    return serving is not None and is_outdated(target, serving)
+
+
 def unpublished(connection: Connection, target: Target, at_most: int | None = None) -> int:
     """How many documents wait to be sent."""
     published = publication(connection, target)
