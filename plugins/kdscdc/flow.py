@@ -2,7 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from kdscdc.curation import changed_keys
 from kdscdc.curation.changed_keys import ChangedKeys
@@ -78,8 +81,15 @@ class Outcome:
     """What a command wrote, by target. A broken target is set aside so that the others stay current."""
 
     def __init__(self) -> None:
-        self.counts: dict[str, Counts] = {}
+        self.counts: dict[str, Counts] = defaultdict(Counts)
         self.failures: dict[str, KdscdcError] = {}
+
+    @contextmanager
+    def attempt(self, target: Target) -> Iterator[None]:
+        try:
+            yield
+        except KdscdcError as error:
+            self.failures.setdefault(target.name, error)
 
     def raise_if_failed(self) -> None:
         if self.failures:
@@ -97,16 +107,29 @@ def drain_target(connection: Connection, pipeline: Pipeline, target: Target, run
 
 
 def curate_all(
-    connection: Connection, pipeline: Pipeline, run: Run, outcome: Outcome, *, keep_windows: bool = False
+    connection: Connection,
+    pipeline: Pipeline,
+    run: Run,
+    outcome: Outcome,
+    *,
+    keep_windows: bool = False,
+    spare: Sequence[Connection] = (),
 ) -> None:
-    for target in pipeline.targets.values():
-        if target.name in outcome.failures or (keep_windows and is_gathering(connection, target)):
-            continue
-        try:
-            counts = drain_target(connection, pipeline, target, run)
-            outcome.counts[target.name] = outcome.counts.get(target.name, Counts()) + counts
-        except KdscdcError as error:
-            outcome.failures[target.name] = error
+    """With `spare` connections, targets run side by side, as their tasks do in Airflow."""
+    # The busiest go first, so that none is left to run alone at the end.
+    waiting = iter(sorted(pipeline.targets.values(), key=lambda each: -outcome.counts[each.name].written))
+
+    def work(own: Connection) -> None:
+        for target in waiting:
+            if target.name not in outcome.failures and not (keep_windows and is_gathering(own, target)):
+                with outcome.attempt(target):
+                    outcome.counts[target.name] += drain_target(own, pipeline, target, run)
+
+    with ThreadPoolExecutor(len(spare) or 1) as threads:
+        others = [threads.submit(work, each) for each in spare]
+        work(connection)
+        for other in others:
+            other.result()
 
 
 def finish(connection: Connection, pipeline: Pipeline, run: Run, outcome: Outcome | None = None) -> Outcome:
@@ -116,20 +139,36 @@ def finish(connection: Connection, pipeline: Pipeline, run: Run, outcome: Outcom
     apply_mapping_changes(connection, pipeline, run)
     curate_all(connection, pipeline, run, outcome)
     for target in pipeline.collections:
-        try:
+        with outcome.attempt(target):
             publish_target(connection, pipeline, target)
-        except KdscdcError as error:
-            outcome.failures.setdefault(target.name, error)
     outcome.raise_if_failed()
     return outcome
 
 
-def ingest(connection: Connection, pipeline: Pipeline, batches: Iterable[Sequence[bytes]], run: Run) -> Outcome:
-    """The whole flow, a batch at a time, without Airflow."""
+def process_batch(
+    connection: Connection,
+    pipeline: Pipeline,
+    bodies: Sequence[bytes],
+    run: Run,
+    outcome: Outcome,
+    spare: Sequence[Connection] = (),
+) -> None:
+    """One batch, from landing to the targets."""
+    land(connection, pipeline.name, "file", bodies, run)
+    upsert_relations(connection, pipeline, run)
+    curate_all(connection, pipeline, run, outcome, keep_windows=True, spare=spare)
+
+
+def ingest(
+    connection: Connection,
+    pipeline: Pipeline,
+    batches: Iterable[Sequence[bytes]],
+    run: Run,
+    spare: Sequence[Connection] = (),
+) -> Outcome:
+    """The whole flow, without Airflow."""
     outcome = Outcome()
     apply_mapping_changes(connection, pipeline, run)
     for bodies in batches:
-        land(connection, pipeline.name, "file", bodies, run)
-        upsert_relations(connection, pipeline, run)
-        curate_all(connection, pipeline, run, outcome, keep_windows=True)
+        process_batch(connection, pipeline, bodies, run, outcome, spare)
     return finish(connection, pipeline, run, outcome)

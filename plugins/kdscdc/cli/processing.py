@@ -35,12 +35,12 @@ def ingest(
 ) -> None:
     """Run the whole flow on a file of message bodies, without Airflow."""
     chosen = one_pipeline(pipeline)
-    with warehouse() as connection:
+    with warehouse() as connection, warehouse() as spare:
         current_layouts(connection, chosen)
         with progress_bar() as bar:
             job = bar.add_task("Ingesting", total=file.stat().st_size or None)
             batches = read_batches(file, BatchLimits(batch_size), lambda done: bar.update(job, completed=done))
-            outcome = flow.ingest(connection, chosen, batches, Run())
+            outcome = flow.ingest(connection, chosen, batches, Run(), [spare])
         show_outcome(outcome)
         rebuild_changed(connection, chosen)
         status = read_status(connection, chosen)

@@ -101,8 +101,6 @@ def curate_replayed(connection: Connection, pipeline: Pipeline, run: Run, track:
     """Recompute every key that the run replayed, then finish whatever else is pending."""
     outcome, scope = flow.Outcome(), changed_keys.of_run(connection, run)
     for target in track(list(pipeline.targets.values()), f"Curating {pipeline.name}") if scope.set_ids else ():
-        try:
+        with outcome.attempt(target):
             outcome.counts[target.name] = curate(connection, pipeline, target, scope, run, with_backlog=False).counts
-        except KdscdcError as error:
-            outcome.failures[target.name] = error
     return flow.finish(connection, pipeline, run, outcome)

@@ -1,0 +1,77 @@
+"""The results against their targets: a table, and the chart."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+Row = tuple[str, str, str, bool]
+"""The measure, its target, the result, and whether that meets the target."""
+
+
+def _at_least(measure: str, found: float, target: float, unit: str = "x") -> Row:
+    return (
+        measure,
+        f"at least {target:,g}{unit}",
+        f"{found:,.{3 if found < 1 else 1 if found < 100 else 0}f}{unit}",
+        found >= target,
+    )
+
+
+def _at_most(measure: str, found: float, target: float, unit: str = "x") -> Row:
+    return (
+        measure,
+        f"at most {target:,g}{unit}",
+        f"{found:,.{2 if found < 100 else 0}f}{unit}",
+        round(found, 2) <= target,
+    )
+
+
+def rows(results: dict[str, Any]) -> Iterator[Row]:
+    if found := results.get("throughput"):
+        ours, peer, raw = (found["seconds"][contender] for contender in ("kdscdc", "dlt + dbt", "raw COPY"))
+        yield _at_least("12,000 events: speed against dlt + dbt", peer["large"] / ours["large"], 5)
+        yield _at_least("12,000 events: speed against raw COPY", raw["large"] / ours["large"], 1 / 8)
+        yield _at_least("120 events: speed against dlt + dbt", peer["small"] / ours["small"], 20)
+        yield _at_most(
+            "Curated rows written per row that changed", found["rows_written"] / found["rows_changed"], 1, ""
+        )
+    if found := results.get("one_bump"):
+        ratio = found["seconds"]["store refresh"] / found["seconds"]["kdscdc"]
+        yield _at_least(
+            f"One bump in a store of {found['status_events']:,} events: speed against its refresh", ratio, 100
+        )
+    if found := results.get("flatness"):
+        (few, many), (small, large) = found["rows"], found["seconds"]
+        yield _at_most(f"120 events: time at {many:,} rows against {few:,}", large / small, 1.5)
+        scanned = found["large_tables_scanned"]
+        yield "Large tables scanned sequentially", "none", ", ".join(scanned) or "none", not scanned
+        yield _at_most(f"Slowest console page at {many:,} rows", max(found["console_seconds"].values()), 1, " s")
+    if found := results.get("sqs_intake"):
+        yield _at_least("SQS intake, landing included", found["messages_per_second"], 3000, "/s")
+    if found := results.get("latency"):
+        yield _at_most("Send to curated under Airflow, p95", found["p95_seconds"], 15, " s")
+    if found := results.get("memory"):
+        tenth, whole = (max(each["peak_mb"].values()) for each in found)
+        yield _at_most(f"Largest task while draining {found[1]['events']:,} events", whole, 500, " MB")
+        yield _at_most("The same against a tenth of the batches", whole / tenth, 1.1)
+    if found := results.get("catalog"):
+        yield _at_least("Category rename: speed against a bare import", found["speed_ratio"], 0.5)
+
+
+def draw(throughput: dict[str, Any], path: Path) -> None:
+    figure = Figure(figsize=(9, 2.6), layout="constrained")
+    contenders = list(throughput["seconds"])[::-1]
+    for axes, size, title in zip(
+        figure.subplots(1, 2, sharey=True), ("large", "small"), ("12,000", "120"), strict=True
+    ):
+        seconds = [throughput["seconds"][contender][size] for contender in contenders]
+        bars = axes.barh(
+            contenders, seconds, color=["#1f6feb" if each == "kdscdc" else "#9aa4b2" for each in contenders]
+        )
+        axes.bar_label(bars, [f"{each:.3g} s" for each in seconds], padding=4)
+        axes.set(xscale="log", xlim=(min(seconds) / 3, max(seconds) * 6), xlabel="Median seconds a batch (log scale)")
+        axes.set_title(f"{title} events on {throughput['stored_rows']:,} stored rows", loc="left", fontsize=11)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110, metadata={"Software": None})

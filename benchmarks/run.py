@@ -1,0 +1,83 @@
+"""Runs the benchmarks on one private PostgreSQL, prints a table, and writes the JSON and the chart."""
+
+import argparse
+import json
+import logging
+import os
+import platform
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks import catalog, flatness, latency, memory, peers, report, sqs_intake
+from benchmarks.contenders import open_engine
+from kdscdc.db.connection import connect
+from kdscdc.db.runs import Run
+from kdscdc.intake.landing import land_from
+from kdscdc.intake.transport import BatchLimits
+from kdscdc.local.postgres import PostgresServer, running_postgres
+
+DOCS = Path(__file__).parents[1] / "docs"
+SERVER = {"shared_buffers": "4GB", "max_wal_size": "16GB", "checkpoint_timeout": "30min", "random_page_cost": "1.1"}
+
+
+def _sqs_intake(postgres: PostgresServer) -> dict[str, float]:
+    limits = BatchLimits(wait_seconds=1, backlog_seconds=600)
+    with open_engine(postgres.create_database("intake")) as engine:
+        return sqs_intake.measure(lambda queue: land_from(engine.connection, "kds", "stub", queue, limits, Run()))
+
+
+def parts(scale: float) -> dict[str, Callable[[PostgresServer], Any]]:
+    return {
+        "throughput": lambda postgres: peers.throughput(postgres, int(1_000_000 * scale)),
+        "one_bump": lambda postgres: peers.one_bump(postgres, int(100_000 * scale)),
+        "sqs_intake": _sqs_intake,
+        "latency": lambda _: latency.measure(),
+        "memory": lambda postgres: memory.measure(postgres, int(1_000_000 * scale)),
+        "catalog": lambda postgres: catalog.measure(postgres, int(50_000 * scale)),
+        "flatness": lambda postgres: flatness.measure(postgres, int(100_000 * scale), int(10_000_000 * scale)),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(parts(1)), help="other parts keep their last results")
+    parser.add_argument("--scale", type=float, default=1, help="a share of the stored rows; writes no file")
+    options = parser.parse_args()
+    logging.getLogger("kdscdc").setLevel(logging.ERROR)
+    file, console = DOCS / "performance.json", Console()
+    results = json.loads(file.read_text()) if options.only and options.scale == 1 and file.exists() else {}
+    with tempfile.TemporaryDirectory() as folder, running_postgres(Path(folder), options=SERVER) as postgres:
+        with connect(postgres.url("postgres")) as connection:
+            results["machine"] = {
+                "cores": os.cpu_count(),
+                "architecture": platform.machine(),
+                "memory_gib": round(psutil.virtual_memory().total / 2**30),
+                "python": platform.python_version(),
+                "postgresql": connection.execute("show server_version").fetchone()[0].split()[0],
+                "fsync": connection.execute("show fsync").fetchone()[0],
+            } | SERVER
+        for part, measure in parts(options.scale).items():
+            if part in (options.only or [part]):
+                console.log(f"Measuring {part}")
+                results[part] = json.loads(
+                    json.dumps(measure(postgres)), parse_float=lambda n: float(f"{float(n):.4g}")
+                )
+                console.print(results[part])
+                if options.scale == 1:
+                    file.write_text(json.dumps(results, indent=2) + "\n")
+    if options.scale == 1 and "throughput" in results:
+        report.draw(results["throughput"], DOCS / "performance.png")
+    table = Table("Measure", "Target", "Result", "")
+    for *cells, met in report.rows(results):
+        table.add_row(*cells, "met" if met else "MISSED")
+    console.print(table)
+
+
+if __name__ == "__main__":
+    main()
