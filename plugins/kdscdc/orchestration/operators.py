@@ -48,6 +48,8 @@ class CurateOperator(BaseOperator):
         scope = ChangedKeys.from_json(required_xcom(context, SCOPE_TASK))
         # A task that on-call cleared was asked to do its work, so it neither gathers nor gives way.
         gives_way = self.live and not clear_number(context)
+        # A replay keeps to its batches, or it would count live traffic among its repairs.
+        with_backlog = self.live or not scope.batch_ids
         with warehouse(self.pipeline) as connection:
             if gives_way and is_gathering(connection, self.target):
                 raise AirflowSkipException(
@@ -55,7 +57,9 @@ class CurateOperator(BaseOperator):
                 )
             try:
                 wait = LIVE_LOCK_SECONDS if gives_way else None
-                done = curate(connection, self.pipeline, self.target, scope, run_of(context), wait)
+                done = curate(
+                    connection, self.pipeline, self.target, scope, run_of(context), wait, with_backlog=with_backlog
+                )
             except BusyError as busy:
                 raise AirflowSkipException(f"{busy} The next run takes it.") from None
         for statement in done.statements:

@@ -52,7 +52,7 @@ def replay(dag_id: str, pipeline: Pipeline) -> DAG:
 
         @task
         def restage() -> list[int]:
-            """Stages what is unprocessed. In a backfill, it also stages again all that landed in the interval."""
+            """Stages what is unprocessed or, in a backfill, all that landed in the interval."""
             context = get_current_context()
             run = run_of(context)
             with warehouse(pipeline) as connection:
@@ -61,7 +61,9 @@ def replay(dag_id: str, pipeline: Pipeline) -> DAG:
                     batches = batches_between(connection, pipeline, *interval) if interval else []
                 except KdscdcError as error:
                     raise AirflowFailException(str(error)) from None
-                flow.upsert_relations(connection, pipeline, run)
+                if not interval:
+                    # Not in a replay, whose report would count the live batches that it staged as repairs.
+                    flow.upsert_relations(connection, pipeline, run)
                 messages = replay_batches(connection, pipeline, batches, run)
                 log.info("Replayed %d messages of %d batches", messages, len(batches))
                 batch_ids = [batch.id for batch in batches]
