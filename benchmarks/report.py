@@ -57,7 +57,7 @@ def rows(results: dict[str, Any]) -> Iterator[Row]:
         yield _at_most(f"Largest task while draining {found[1]['events']:,} events", whole, 500, " MB")
         yield _at_most("The same against a tenth of the batches", whole / tenth, 1.1)
     if found := results.get("catalog"):
-        yield _at_least("Category rename: speed against a bare import", found["speed_ratio"], 0.5)
+        yield _at_least("Category rename: speed against a bare import", found["speed_against_bare_import"], 0.5)
 
 
 def draw(throughput: dict[str, Any], path: Path) -> None:

@@ -14,7 +14,7 @@ from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Target
 from kdscdc.operations.upgrade import derive_tables
 from kdscdc.routing.mappings import apply_mapping_changes
-from kdscdc.search.collections import needs_reindex, open_index, publication, unpublished
+from kdscdc.search.collections import needs_reindex, open_index, publication, serves_outdated, unpublished
 from kdscdc.search.reindex import reindex
 from kdscdc.search.verify import compare_index
 
@@ -71,7 +71,7 @@ def refresh(
         if not _has_index(connection, pipeline, target):
             return Refreshed(counts)
         with open_index(pipeline.settings) as index:
-            if needs_reindex(connection, target):
+            if serves_outdated(index, target):
                 reindex(connection, index, target)
             flow.publish_target(connection, pipeline, target)
             return Refreshed(counts, compare_index(connection, index, target, repair=True).counts.total())

@@ -63,6 +63,9 @@ from (
     {% endif %}
 ) as located
 group by {{ key }}
+order by {{ numbered_columns(target.scope, 'located') }}
 {% else %}
 select {{ key_as_text }}lsn, null from scope
+{# In key order, neighbouring lookups share index pages. #}
+order by {{ numbered_columns(target.scope, 'scope') }}
 {% endif %}
