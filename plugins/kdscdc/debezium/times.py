@@ -14,6 +14,15 @@ _INFINITIES = {
     "-infinity": "-infinity",
     9223372036825200000: "infinity",
     -9223372036832400000: "-infinity",
+    2**63 - 1: "infinity",
+    -(2**63): "-infinity",
+}
+# Those numbers as dates, which is how other modes and types show them. The last two overflowed in the connector.
+_INFINITE_DAYS = {
+    (294247, 1, 10): "infinity",
+    (-290308, 12, 21): "-infinity",
+    (-5877611, 6, 21): "infinity",
+    (-5877611, 6, 22): "-infinity",
 }
 # The calendar repeats every 400 years, which lets Python's dates stand in for years that they cannot hold.
 _CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
@@ -34,7 +43,9 @@ def _nanoseconds_per_unit(column: ColumnType, schema: FieldSchema | None, modes:
 def _far(stand_in: datetime, cycles: int) -> str:
     """A moment outside the years 1 to 9999, as PostgreSQL writes it."""
     year = stand_in.year + cycles * _CYCLE_YEARS
-    if abs(year) > 292_000_000:
+    if infinity := _INFINITE_DAYS.get((year, stand_in.month, stand_in.day)):
+        return infinity
+    if 292_269_000 < abs(year) < 292_279_000:
         return "infinity" if year > 0 else "-infinity"
     if year not in _YEARS:
         raise UnstorableError("its year is out of range")
@@ -84,7 +95,12 @@ def timestamp_decoder(column: ColumnType, schema: FieldSchema | None, modes: Mod
         if value in _INFINITIES:
             return _INFINITIES[value]
         microseconds = value * unit // 1000
-        moment = _from_microseconds(microseconds)
+        try:
+            moment = _from_microseconds(microseconds)
+        except UnstorableError as error:
+            raise error if schema else WrongModeError(_WRONG_UNIT) from None
+        if moment in _INFINITIES:
+            return moment
         # A finer unit than ours lands past the year 9999, and a coarser one on a split second early in 1970.
         if not schema and (type(moment) is str or (10**9 < microseconds < 5 * 10**12 and microseconds % 10**6)):
             raise WrongModeError(_WRONG_UNIT)
