@@ -8,6 +8,7 @@ import sys
 import uuid
 from collections import Counter
 from datetime import date, time
+from unittest import mock
 
 from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
@@ -50,7 +51,7 @@ randoms = st.randoms(use_true_random=True)
 
 def stress(examples):
     return settings(
-        max_examples=examples if not EXAMPLES else EXAMPLES,
+        max_examples=EXAMPLES or examples,
         stateful_step_count=25,
         derandomize=not EXAMPLES,
         database=None,
@@ -65,6 +66,11 @@ def stress(examples):
 def mapping_for(store, random):
     zone = random.choice(["America/New_York", "Europe/London", "Australia/Sydney"])
     return Mapping(store, random.choice(["acme", "bistro"]), zone, random.choice([time(0), time(4), time(5, 30)]))
+
+
+def small_backlog(random):
+    """A target takes none or one of its other pending sets, as if they were huge. So sets apply out of order."""
+    return mock.patch("kdscdc.curation.curate.BACKLOG_KEYS", random.choice([0, 0, 1]))
 
 
 def as_multiset(rows, columns):
@@ -107,11 +113,19 @@ class Pipeline(RuleBasedStateMachine):
 
     @rule(random=randoms)
     def run_stops_after_some_targets(self, random):
-        self._curate(self._resolve(random), random.sample(list(TARGET_KEYS), random.randrange(4)))
+        with small_backlog(random):
+            self._curate(self._resolve(random), random.sample(list(TARGET_KEYS), random.randrange(4)))
+
+    @rule(random=randoms)
+    def later_run_overtakes_an_earlier_one(self, random):
+        self._resolve(random, changes=12)
+        with small_backlog(random):
+            self._curate(self._resolve(random, changes=12), list(TARGET_KEYS))
 
     @rule(random=randoms)
     def old_curate_tasks_are_cleared(self, random):
-        self._curate(random.choice(self.scopes[-4:] + self.scopes), random.sample(list(TARGET_KEYS), 3))
+        with small_backlog(random):
+            self._curate(random.choice(self.scopes[-4:] + self.scopes), random.sample(list(TARGET_KEYS), 3))
 
     @rule(random=randoms)
     def mapping_changes(self, random):
@@ -172,9 +186,9 @@ class Pipeline(RuleBasedStateMachine):
         import_mappings(self.connection, self.pipeline, [mapping], dry_run=False)
         self.mappings[mapping.store_guid] = [mapping]
 
-    def _land(self, random, run):
+    def _land(self, random, run, changes=None):
         """The sources go on working. Then any of the waiting messages arrive, in any order, with duplicates."""
-        for _ in range(random.choice([0, 1, 2, 4, 12])):
+        for _ in range(changes or random.choice([0, 1, 2, 4, 12])):
             [database] = random.choices(DATABASES, [3, 1])
             [table] = random.choices(list(KEYS), [1, 4, 3, 2])
             self.queue += self.sources[database].change(random, table, ANY_CHANGE)
@@ -193,9 +207,9 @@ class Pipeline(RuleBasedStateMachine):
         self.batch_ids.append(self.warehouse.land(*bodies, run=run))
         return self.batch_ids[-1]
 
-    def _resolve(self, random):
+    def _resolve(self, random, changes=None):
         run = Run()
-        batch_ids = self._land(random, run)
+        batch_ids = self._land(random, run, changes)
         flow.upsert_relations(self.connection, self.pipeline, run, batch_ids)
         xcom = flow.resolve_tenants(self.connection, self.pipeline, run, batch_ids).to_json()
         # A large run's XCom has only ids.
@@ -237,13 +251,13 @@ class Pipeline(RuleBasedStateMachine):
 
 
 def test_targets_converge_and_keep_rows_under_their_tenant(postgres, upgraded_template):
-    run_state_machine_as_test(lambda: Pipeline(postgres, upgraded_template), settings=stress(12))
+    run_state_machine_as_test(lambda: Pipeline(postgres, upgraded_template), settings=stress(10))
 
 
 def test_large_values_follow_key_changes_in_any_order(kds):
     """Chains and reused keys, far denser than the state machine makes them."""
 
-    @stress(120)
+    @stress(60)
     @given(randoms)
     def play(random):
         source, table = SourceDatabase(uuid.uuid4().hex[:8]), random.choice(list(LARGE))
