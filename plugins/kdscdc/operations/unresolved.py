@@ -7,7 +7,6 @@ from kdscdc.db.connection import Connection
 from kdscdc.db.statements import render
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.operations.paging import Page, read_page
-from kdscdc.operations.status import Unresolved
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,6 @@ class WaitingRow:
     attempts: int
     next_retry_at: datetime
     diagnostic: str
-
-
-def by_reason(connection: Connection, pipeline: Pipeline) -> list[Unresolved]:
-    found = connection.execute(render("operations/sql/unresolved_status.sql"), {"pipeline": pipeline.name})
-    return [Unresolved(*row) for row in found]
 
 
 def by_store(connection: Connection, pipeline: Pipeline, number: int, size: int) -> Page[WaitingStore]:

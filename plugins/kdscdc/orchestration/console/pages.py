@@ -6,12 +6,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from kdscdc.db.connection import Connection
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
 from kdscdc.operations import batches, health, quarantine, trace, unresolved
 from kdscdc.operations.paging import page_of, read_page
-from kdscdc.operations.status import read_status
+from kdscdc.operations.status import quarantine_by_reason, read_status, unresolved_by_reason
 from kdscdc.orchestration.console import charts
 from kdscdc.orchestration.console.project import Declared
 from kdscdc.orchestration.console.rendering import address, render_page
@@ -103,7 +102,7 @@ def unresolved_rows(
             "unresolved",
             pipeline=pipeline,
             filters={"reason": reason, "store": store, "parent": parent, "older": older},
-            reasons=unresolved.by_reason(connection, pipeline),
+            reasons=unresolved_by_reason(connection, pipeline),
             stores=unresolved.by_store(connection, pipeline, stores, FEW_ROWS),
             rows=unresolved.list_rows(connection, pipeline, chosen, page, ROWS),
             remedy=health.unresolved_remedy,
@@ -113,7 +112,7 @@ def unresolved_rows(
 @router.get("/{name}/quarantine")
 def quarantined(request: Request, pipeline: Chosen, reason: Text = "", page: Number = 1) -> Response:
     with request.app.state.project.reading(pipeline) as connection:
-        counts = _quarantine_counts(connection, pipeline)
+        counts = quarantine_by_reason(connection, pipeline)
         records = read_page(
             counts.get(reason, 0) if reason else sum(counts.values()),
             page,
@@ -122,11 +121,6 @@ def quarantined(request: Request, pipeline: Chosen, reason: Text = "", page: Num
         )
     remedies = {each: health.quarantine_remedy(pipeline, each) for each in counts}
     return render_page(request, "quarantine", counts=counts, remedies=remedies, reason=reason, records=records)
-
-
-def _quarantine_counts(connection: Connection, pipeline: Pipeline) -> dict[str, int]:
-    query = "select reason, count(*) from cdc.quarantined where pipeline = %s group by 1 order by 1"
-    return dict(connection.execute(query, (pipeline.name,)).fetchall())
 
 
 @router.get("/{name}/batches")
