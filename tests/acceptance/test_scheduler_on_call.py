@@ -146,6 +146,7 @@ def test_curate_logs_its_sql_and_counts(old_run):
     log = old_run.log(CURATE)
     assert LABEL in log
     assert "2 keys in; rows: 2 inserted, 0 updated, 0 deleted, 0 unchanged" in log
+    assert "\n::endgroup::\nkitchen_customers: 2 keys in" in log
     assert "GitWildMatchPattern" not in log
 
 

@@ -63,7 +63,10 @@ class CurateOperator(BaseOperator):
             except BusyError as busy:
                 raise AirflowSkipException(f"{busy} The next run takes it.") from None
         for statement in done.statements:
-            self.log.info("::group::SQL\n%s\n::endgroup::", statement.replace("%%", "%"))
+            # The UI reads one marker a record. Sent as one, the group would never close, and would hide the counts.
+            self.log.info("::group::SQL")
+            self.log.info("%s", statement.replace("%%", "%"))
+            self.log.info("::endgroup::")
         self.log.info("%s: %s", self.target.name, done.counts)
         signals.report_writes(context, self.target, done.counts)
         return asdict(done.counts)

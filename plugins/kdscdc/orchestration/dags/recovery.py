@@ -114,7 +114,7 @@ def _refresh(pipeline: Pipeline, target: Target) -> Any:
                 return {"differ": rows}
             attempt = f"{run.run_id} {clear_number(context)}"
             done = recovery.refresh(connection, pipeline, target, selection, run, attempt, logged)
-        log.info("%s: %s", target.name, done)
+        log.info("%s: %d rows differed, and are repaired. %s", target.name, done.counts.written, done)
         signals.report_writes(context, target, done.counts)
         return asdict(done.counts)
 
