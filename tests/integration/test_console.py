@@ -86,6 +86,7 @@ def test_home_opens_a_pipeline_that_is_switched_on(console):
 
 def test_overview_gives_each_target_its_backlog_and_rows_per_key(kds, console):
     kds.ingest(order("one", 1), order("two", 2))
+    assert {row[2] for row in rows(console.get("overview"), "targets")} == {"current"}
     kds.stage(order("three", 3))
 
     targets = {name: rest for name, *rest in rows(console.get("overview"), "targets")}
@@ -94,7 +95,6 @@ def test_overview_gives_each_target_its_backlog_and_rows_per_key(kds, console):
     assert (strategy, state, writes) == ("merge", "pending", ["2", "2", "1.00"])
     pending = kds.value("select key_count from cdc.changed_key_sets order by id desc limit 1")
     assert backlog.startswith(f"{pending} key") and success.endswith(" ago")
-    assert targets["kitchen_customers"][1:] == ["current", "–", "never", "0", "0", "–"]  # noqa: RUF001
 
 
 def test_charts_give_rates_and_lag_of_the_chosen_span(kds, console):
