@@ -125,12 +125,11 @@ def test_a_collection_that_awaits_its_reindex_keeps_the_documents_that_no_longer
     assert catalog.value("select count(*) from cdc.rejected_documents") == 0
 
 
-def test_a_dropped_column_is_rebuilt_by_one_refresh(catalog):
+def test_the_upgrade_that_drops_a_column_reindexes_without_it(catalog):
     catalog.edit("sql/catalog/catalog_products.sql", "    p.sku,\n", "")
     catalog.edit(FIELDS, "    - {name: sku, type: string}\n", "")
-    assert catalog.cli("db", "upgrade", "--discard", "catalog_products").code == 0
 
-    assert catalog.cli("refresh").code == 0
+    assert catalog.cli("db", "upgrade", "--discard", "catalog_products").code == 0
 
     assert catalog.field("sku") == {"1": None, "2": None, "3": None}
     assert catalog.value("select count(*) from cdc.rejected_documents") == 0
