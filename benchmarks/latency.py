@@ -22,6 +22,13 @@ from kdscdc.settings import Settings, shipped_project
 TARGET_P95_SECONDS = 15
 WARM_UP_SECONDS = 20
 TICK_SECONDS = 0.1
+# A bump that is deleted, or whose item or order is, before a run applies it rightly never shows.
+_STILL_IN_THE_SOURCE = """
+    select count(*) from staging.kds_item_bumps as b
+    join staging.kds_items as i on i.guid = b.item_guid
+    join staging.kds_orders as o on o.guid = i.order_guid
+    where b.guid = any(%s::uuid[]) and 'live' = all(array[b._state, i._state, o._state])
+"""
 
 
 def measure(seconds: float = 120, rate: int = 100) -> dict[str, Any]:
@@ -44,8 +51,7 @@ def measure(seconds: float = 120, rate: int = 100) -> dict[str, Any]:
             import_mappings(connection, pipeline, read_mapping_file(connection, pipeline, stores), dry_run=False)
             watch = _Watch(connection)
             achieved = _run(stack, pipeline, traffic, watch, seconds, rate)
-            staged = "select count(*) from staging.kds_item_bumps where guid = any(%s::uuid[]) and _state != 'deleted'"
-            [(lost,)] = connection.execute(staged, (list(watch.waiting),))
+            [(lost,)] = connection.execute(_STILL_IN_THE_SOURCE, (list(watch.waiting),))
     if lost:
         raise RuntimeError(f"{lost} bumps never reached the target.")
     percentiles = statistics.quantiles(watch.latencies, n=100, method="inclusive")
