@@ -88,12 +88,14 @@ def new_kitchen(seed):
 
 def prepare(folder, postgres, emulator, traffic):
     pipeline = load_pipeline("kds", Settings.model_construct(project_dir=shipped_project()))
-    upgrade(postgres.create_database("warm"), [pipeline])
     (folder / "stores.csv").write_text(traffic.kitchen.stores_csv())
-    with connect(postgres.url("warm")) as connection:
-        mappings = read_mapping_file(connection, pipeline, folder / "stores.csv")
-        import_mappings(connection, pipeline, mappings, dry_run=False)
-    url = postgres.create_database("chaos", "warm")
+    # Neither is a copy of the other: a sequence copied from a template can fall back after a crash.
+    for name in ("warm", "chaos"):
+        url = postgres.create_database(name)
+        upgrade(url, [pipeline])
+        with connect(url) as connection:
+            mappings = read_mapping_file(connection, pipeline, folder / "stores.csv")
+            import_mappings(connection, pipeline, mappings, dry_run=False)
     # A run in another database compiles the SQL templates once, for every fork.
     with connect(postgres.url("warm")) as connection:
         flow.ingest(connection, pipeline, [new_kitchen(0).events(500)], Run())
