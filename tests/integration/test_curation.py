@@ -90,6 +90,14 @@ def test_scope_whose_keys_are_past_retention_is_an_error(kds):
         curate(kds, "kitchen_orders", ChangedKeys(set_ids=[99]))
 
 
+def test_scope_from_before_a_restore_cannot_pass_off_a_set_as_applied(kds):
+    scope = kds.stage(order("order", 10))
+
+    curate(kds, "kitchen_orders", ChangedKeys(set_ids=scope.set_ids, changes=[]))
+
+    assert kds.column("select order_guid from curated.kitchen_orders") == [guid("order")]
+
+
 def test_sets_are_marked_one_by_one(kds, monkeypatch):
     first, second = kds.stage(order("a", 10)), kds.stage(order("b", 11))
     monkeypatch.setattr(curation, "BACKLOG_KEYS", 0)

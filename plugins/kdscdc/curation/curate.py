@@ -98,10 +98,12 @@ def _curate(
                 backlog.append(set_id)
                 room -= pending[set_id]
         applied = [*own, *backlog]
+        # A pending set is read even if the XCom has its keys: after a restore, its id may stand for other keys.
+        stored_sets = [each for each in applied if scope.changes is None or each in pending]
         tables = [source.name for source in target.select.reads]
         changes = itertools.chain(
             scope.changes or (),
-            read_changes(connection, applied if scope.changes is None else backlog, tables),
+            read_changes(connection, stored_sets, tables),
             vacated(connection, target, list(pending.keys() - set(applied))),
         )
         for seeds in bundles(stored, changes):

@@ -127,6 +127,11 @@ class Reader:
         database = self._source_databases.get(source.name or "", source.db)
         if self._checked_name(database) != database:
             raise RefusedError("malformed", "`source.db` is not a database name.")
+        if (
+            "\0"
+            in f"{source.db}{source.name}{source.schema}{source.file}{source.sequence}{source.commit_lsn}{source.change_lsn}"
+        ):
+            raise RefusedError("malformed", "`source` holds a NUL.")
 
         envelope_time = envelope.ts_us or (envelope.ts_ms or 0) * 1000
         source_time = source.ts_us or (source.ts_ms or 0) * 1000 or envelope_time
