@@ -9,7 +9,7 @@ demo: .venv postgres
 	exec $(BIN)/kdscdc demo
 
 test: lint postgres
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv
 	$(BIN)/ruff check

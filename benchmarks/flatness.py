@@ -1,7 +1,6 @@
 """The same small batches on a small warehouse and on a large one."""
 
 import statistics
-import time
 from typing import Any
 
 from benchmarks import console
@@ -21,9 +20,7 @@ def measure(postgres: PostgresServer, small_rows: int, large_rows: int) -> dict[
         small.preload(kitchen.snapshot(small_rows, DAYS))
     url = postgres.create_database("large", "small")
     with open_engine(postgres.url("small")) as small, open_engine(url) as large:
-        started = time.perf_counter()
         large.preload(new_kitchen(seed=SEED + 1).snapshot(large_rows - small_rows, DAYS))
-        load_seconds = time.perf_counter() - started
         opening = batches(kitchen, delivery, 2, LARGE) + batches(kitchen, delivery, 5, SMALL)
         for engine in (small, large):
             for batch in opening:
@@ -53,7 +50,6 @@ def measure(postgres: PostgresServer, small_rows: int, large_rows: int) -> dict[
         "seconds": [statistics.median(each) for each in zip(*timings, strict=True)],
         "rows_read_per_batch": [each / len(stream) for each in rows_read],
         "large_tables_scanned": scanned,
-        "snapshot_rows_per_second": (large_rows - small_rows) / load_seconds,
         "bytes_per_row": {
             kind: {"tables": heap / large_rows, "indexes": index / large_rows} for kind, heap, index in sizes
         },

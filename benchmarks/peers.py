@@ -20,12 +20,12 @@ def throughput(postgres: PostgresServer, rows: int) -> dict[str, Any]:
     snapshot = list(kitchen.snapshot(rows, DAYS))
     # Until the kitchens are full, the stream is all new orders.
     opening, large = batches(kitchen, delivery, 3, LARGE), batches(kitchen, delivery, 6, LARGE)
-    small = batches(kitchen, delivery, 18, SMALL)
+    small = batches(kitchen, delivery, 30, SMALL)
     last = delivery.deliver(kitchen.events(LARGE)) + delivery.flush()
 
     def race(load: Callable[[Batch], float], connection: Connection) -> dict[str, float]:
         settle(connection)
-        return {"large": median_seconds(load, large, warm_up=1), "small": median_seconds(load, small, warm_up=3)}
+        return {"large": median_seconds(load, large, warm_up=1), "small": median_seconds(load, small, warm_up=10)}
 
     seconds = {}
     with open_engine(postgres.create_database("engine")) as engine:
@@ -110,8 +110,8 @@ def one_bump(postgres: PostgresServer, events: int) -> dict[str, Any]:
         engine.map_stores(kitchen.stores_csv())
         engine.preload(kitchen.snapshot(events * 3 // 2, DAYS))
         [(stored,)] = engine.connection.execute("select count(*) from curated.kitchen_item_status_events")
-        live = kitchen.events(200)
-        bumps = [body for body in live if msgspec.json.decode(body)["source"]["table"] == "item_bumps"][-8:]
+        live = kitchen.events(400)
+        bumps = [body for body in live if msgspec.json.decode(body)["source"]["table"] == "item_bumps"][-15:]
         engine.load([body for body in live if body not in bumps])
     postgres.create_database("store_refresh", "engine")
     seconds, rows = {}, {}
@@ -119,7 +119,7 @@ def one_bump(postgres: PostgresServer, events: int) -> dict[str, Any]:
         with open_engine(postgres.url(database)) as engine:
             settle(engine.connection)
             load = engine.load if contender == "kdscdc" else StoreRefresh(engine).load
-            seconds[contender] = median_seconds(load, [[bump] for bump in bumps], warm_up=3)
+            seconds[contender] = median_seconds(load, [[bump] for bump in bumps], warm_up=8)
             rows[contender] = checksums(engine.connection, "curated")
         postgres.drop_database(database)
     require_same_rows(rows["kdscdc"], store_refresh=rows["store refresh"])

@@ -101,8 +101,8 @@ def drain_target(connection: Connection, pipeline: Pipeline, target: Target, run
     """Apply all that is pending now, whatever the target's window. It does not chase what arrives meanwhile."""
     counts, waiting = Counts(), set(pending_sets(connection, target))
     while waiting:
-        counts += curate(connection, pipeline, target, ChangedKeys(), run).counts
-        waiting &= pending_sets(connection, target).keys()
+        done = curate(connection, pipeline, target, ChangedKeys(), run)
+        counts, waiting = counts + done.counts, waiting & done.left
     return counts
 
 

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from kdscdc.intake import files
+from kdscdc.local.state import state_for_warehouse
 from tests.support.events import NEW_YORK, bump, family, guid, item, order
 from tests.support.warehouse import run_command
 
@@ -184,3 +185,11 @@ def test_deactivating_a_store_says_how_much_goes_and_asks_first(kds):
     assert kds.cli("tenants", "deactivate", NEW_YORK, answer="y\n").code == 0
     assert kds.versions() == set()
     assert "inactive" in kds.cli("tenants", "list").output
+
+
+def test_each_configured_warehouse_has_its_own_local_state(tmp_path):
+    def state(url):
+        return state_for_warehouse(tmp_path, url)
+
+    assert state("postgresql://a:old@db/one") == state("postgresql://a:new@db/one")
+    assert len({tmp_path, state("postgresql://db/one"), state("postgresql://db/two")}) == 3

@@ -59,7 +59,7 @@ REFUSED = {
     "no row": (message("orders", None, 1), "malformed", "`after`"),
     "bad key": (order("order", 1, guid="a secret"), "malformed", "orders.guid"),
     "NUL in the database's name": (order("order", 1, db="k\0"), "malformed", "source.db"),
-    "NUL in the coordinates": (order("order", 1, source={"file": "a\0.1", "pos": 4}), "malformed", "NUL"),
+    "NUL in the coordinates": (order("order", 1, source={"file": "a\0.1", "pos": 4}), "malformed", "source.file"),
     "undeclared table": (message("tips", {"id": 1}, 1), "unsupported", "public.tips"),
     "flattened": (dumps(ROW), "unsupported", "ExtractNewRecordState"),
     "flattened with a schema": (dumps({"schema": {}, "payload": ROW}), "unsupported", "ExtractNewRecordState"),

@@ -39,7 +39,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as not materialized (
+_stored as materialized (
     {% block stored scoped %}
     table _in_scope
     {% endblock %}

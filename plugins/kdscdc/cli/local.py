@@ -18,6 +18,7 @@ from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
 from kdscdc.intake.files import read_batches
 from kdscdc.intake.transport import BatchLimits
+from kdscdc.local.state import state_for_warehouse
 from kdscdc.operations.health import duration
 from kdscdc.operations.status import read_status
 from kdscdc.routing.mapping_file import read_mapping_file
@@ -39,6 +40,8 @@ def _stack(*, use_database: bool, use_queue: bool) -> Iterator["Stack"]:
 
     settings = load_settings()
     url = settings.database_url.get_secret_value() if use_database and settings.database_url else None
+    if url:
+        settings = settings.model_copy(update={"state_dir": state_for_warehouse(settings.state_dir, url)})
     pipelines = chosen_pipelines(None)
     with project_stack(settings, pipelines, warehouse_url=url, use_configured_queue=use_queue, report=say) as stack:
         airflow = stack.airflow

@@ -84,23 +84,27 @@ def of_run(connection: Connection, run: Run, batch_ids: Sequence[int] = ()) -> C
     )
     changes = None
     if sum(counts.values()) <= MAX_KEYS_IN_XCOM:
-        with connection.transaction():
-            changes = list(read_changes(connection, set_ids, list(counts)))
+        changes = list(read_changes(connection, set_ids, list(counts), few=True))
     return ChangedKeys(sorted(batch_ids), set_ids, counts, changes)
 
 
 def read_changes(
-    connection: Connection, set_ids: Sequence[int], tables: Sequence[str], sides: Sequence[str] = ("before", "after")
+    connection: Connection,
+    set_ids: Sequence[int],
+    tables: Sequence[str],
+    sides: Sequence[str] = ("before", "after"),
+    *,
+    few: bool = False,
 ) -> Iterator[Change]:
-    """Stream the stored changes of some tables. Needs a transaction."""
+    """The stored changes of some tables. Unless they are known to be `few`, they stream, which needs a transaction."""
     if not set_ids:
         return
-    with connection.cursor("changed_keys") as cursor:
+    with connection.cursor() if few else connection.cursor("changed_keys") as cursor:
         cursor.execute(
             "select source_database, table_name, side, changed_columns, keys::text from cdc.changed_keys "
             "where set_id = any(%s) and table_name = any(%s) and side = any(%s)",
             (list(set_ids), list(tables), list(sides)),
         )
-        cursor.itersize = 32
-        for source_database, table, side, columns, keys in cursor:
-            yield Change(source_database, table, side, columns, msgspec.json.decode(keys))
+        while rows := cursor.fetchmany(32):
+            for source_database, table, side, columns, keys in rows:
+                yield Change(source_database, table, side, columns, msgspec.json.decode(keys))

@@ -8,7 +8,7 @@ import psycopg
 
 from kdscdc.curation.changed_keys import Change, ChangedKeys, read_changes
 from kdscdc.curation.layout import Stored
-from kdscdc.curation.scope import bundles
+from kdscdc.curation.scope import CHUNK_KEYS, bundles
 from kdscdc.curation.tables import open_target
 from kdscdc.curation.writes import Writer, writing
 from kdscdc.db.connection import Connection, retry_conflicts, translated_errors
@@ -70,7 +70,7 @@ def curate(
                 room = BACKLOG_KEYS if with_backlog and not start else 0
                 step = _curate(connection, stored, scope, slice(start, start + size), room, run, wait)
                 total.counts += step.counts
-                total.statements |= step.statements
+                total.statements, total.left = total.statements | step.statements, step.left
             return total
     except BusyError:
         raise
@@ -98,13 +98,15 @@ def _curate(
                 backlog.append(set_id)
                 room -= pending[set_id]
         applied = [*own, *backlog]
+        writer.left = pending.keys() - set(applied)
         # A pending set is read even if the XCom has its keys: after a restore, its id may stand for other keys.
         stored_sets = [each for each in applied if scope.changes is None or each in pending]
+        few = sum(pending.get(each, BACKLOG_KEYS) for each in stored_sets) <= CHUNK_KEYS
         tables = [source.name for source in target.select.reads]
         changes = itertools.chain(
             scope.changes or (),
-            read_changes(connection, stored_sets, tables),
-            vacated(connection, target, list(pending.keys() - set(applied))),
+            read_changes(connection, stored_sets, tables, few=few),
+            vacated(connection, target, list(writer.left)),
         )
         for seeds in bundles(stored, changes):
             writer.apply(seeds)

@@ -13,6 +13,7 @@ from kdscdc.declarations.targets import Columns
 
 CHUNK_KEYS = 10_000
 _BUNDLE_KEYS = 60_000
+_FEW_KEYS = 500
 Values = tuple[str | None, ...]
 
 
@@ -87,6 +88,12 @@ def scope_chunks(connection: Connection, stored: Stored, seeds: Seeds) -> Genera
     given = {f"k{number}_": rows for number, rows in seeds.starts.items()}
     for prefix, rows in (given | {"direct": seeds.direct, "placed": seeds.placed}).items():
         parameters |= columnar(prefix, zip(*rows, strict=True))
+    if len(seeds) <= _FEW_KEYS:
+        # A cursor costs round trips and a fresh plan, and few changed keys seldom lead to many.
+        found = connection.execute(f"{statement} limit {CHUNK_KEYS + 1}", parameters).fetchall()
+        if len(found) <= CHUNK_KEYS:
+            yield from [found] if found else []
+            return
     with connection.cursor("scope") as cursor:
         cursor.execute(statement, parameters)
         while chunk := cursor.fetchmany(CHUNK_KEYS):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from psycopg import errors
@@ -10,7 +10,7 @@ from psycopg import errors
 from kdscdc.curation.layout import Stored
 from kdscdc.curation.partitions import bounds, ensure_partitions
 from kdscdc.curation.scope import Seeds, scope_chunks
-from kdscdc.db.connection import Connection, use_indexes
+from kdscdc.db.connection import Connection, execute_rows, use_indexes
 from kdscdc.db.locks import locked
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import columnar
@@ -30,7 +30,7 @@ class Counts:
         return self.inserted + self.updated + self.deleted
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Counts(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def __str__(self) -> str:
         return (
@@ -46,6 +46,8 @@ class Writer:
     counts: Counts = Counts()
     statements: dict[str, None] = field(default_factory=dict)
     """The distinct statements that ran, in order."""
+    left: set[int] = field(default_factory=set)
+    """The sets that were pending, and still are."""
 
     def apply(self, seeds: Seeds) -> None:
         if seeds.incomplete:
@@ -78,7 +80,7 @@ class Writer:
         if self.stored.target.partition:
             try:
                 with self.connection.transaction():
-                    return self.connection.execute(statement, parameters).fetchone()
+                    return execute_rows(self.connection, statement, parameters).fetchone()
             except errors.CheckViolation:
                 needed = self.connection.execute(
                     self.stored.statement("curation/sql/needed_partitions.sql"), parameters
@@ -87,7 +89,7 @@ class Writer:
                     self.connection, self.stored, [part for (part,) in needed if part is not None]
                 ):
                     raise
-        return self.connection.execute(statement, parameters).fetchone()
+        return execute_rows(self.connection, statement, parameters).fetchone()
 
 
 @contextmanager
@@ -95,12 +97,13 @@ def writing(connection: Connection, stored: Stored, run: Run, wait: float | None
     """One transaction under the target's lock. It sees staging and the pending sets as of one moment."""
     with locked(connection, f"target {stored.target.name}", wait), connection.transaction():
         lock_timeout = round((wait or 0) * 1000)
-        connection.execute(f"set transaction isolation level repeatable read; set local lock_timeout = {lock_timeout}")
-        use_indexes(connection)
+        use_indexes(
+            connection, f"set transaction isolation level repeatable read; set local lock_timeout = {lock_timeout}"
+        )
         writer = Writer(connection, stored)
         yield writer
         connection.execute(
             "insert into cdc.curations (target, dag_id, run_id, keys_in, inserted, updated, deleted, unchanged) "
             "values (%s, %s, %s, %s, %s, %s, %s, %s)",
-            (stored.target.name, run.dag_id, run.run_id, *astuple(writer.counts)),
+            (stored.target.name, run.dag_id, run.run_id, *vars(writer.counts).values()),
         )

@@ -1,9 +1,11 @@
 """Connections to the warehouse, and its errors in words that are safe to log."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import psycopg
 import tenacity
@@ -14,12 +16,16 @@ from kdscdc.errors import BusyError, KdscdcError
 log = logging.getLogger(__name__)
 
 Connection = psycopg.Connection[Any]
+CONNECT_SECONDS = 10
 _OLDEST_SERVER = 150000
+_PLAN_SECONDS = 5
+_FEW_ROWS_BYTES = 64 * 1024
+_planned_at: WeakKeyDictionary[Connection, float] = WeakKeyDictionary()
 
 
 def connect(url: str) -> Connection:
     try:
-        defaults = {"connect_timeout": 10, "application_name": "kdscdc"}
+        defaults = {"connect_timeout": CONNECT_SECONDS, "application_name": "kdscdc"}
         return prepare(psycopg.connect(**(defaults | psycopg.conninfo.conninfo_to_dict(url))))  # type: ignore[arg-type]
     except psycopg.ProgrammingError:
         raise KdscdcError("KDSCDC_DATABASE_URL is not a URL like postgresql://user:password@host/database.") from None
@@ -31,8 +37,7 @@ def prepare(connection: Connection) -> Connection:
     """Set a connection up as the stages expect it, wherever it came from."""
     connection.autocommit = True
     connection.row_factory = psycopg.rows.tuple_row
-    # A plan made while a table was small must not outlive its growth.
-    connection.prepare_threshold = None
+    connection.prepare_threshold = 1
     connection.execute(
         "set client_encoding = 'UTF8'; set timezone = 'UTC'; set datestyle = 'ISO'; set jit = off; "
         "set work_mem = '32MB'; set default_transaction_isolation = 'read committed'; "
@@ -45,9 +50,25 @@ def prepare(connection: Connection) -> Connection:
     return connection
 
 
-def use_indexes(connection: Connection) -> None:
-    """For this transaction, reach rows by index even where statistics lag behind a table's growth."""
-    connection.execute("set local enable_seqscan = off; set local max_parallel_workers_per_gather = 0")
+def use_indexes(connection: Connection, first: str = "") -> None:
+    """For this transaction, reach rows by index even where statistics lag behind a table's growth.
+
+    `first` is more SQL for the same round trip.
+    """
+    now = time.monotonic()
+    # A plan made while a table was small must not outlive its growth, and autovacuum would notice too late.
+    if expired := now - _planned_at.setdefault(connection, now) > _PLAN_SECONDS:
+        _planned_at[connection] = now
+    settings = "set local enable_seqscan = off; set local max_parallel_workers_per_gather = 0"
+    connection.execute(f"{first}; {settings}{'; discard plans' if expired else ''}", {}, prepare=False)
+
+
+def execute_rows(
+    connection: Connection, statement: str, parameters: Mapping[str, Any], binary: bool = False
+) -> psycopg.Cursor[Any]:
+    """Run a statement that takes many rows. It reuses a plan only for few, where planning is most of the cost."""
+    few = sum(len(value) for value in parameters.values() if isinstance(value, str)) < _FEW_ROWS_BYTES
+    return connection.execute(statement, parameters, prepare=None if few else False, binary=binary)
 
 
 def describe(error: psycopg.Error) -> str:

@@ -37,7 +37,7 @@ def _acquire(connection: Connection, function: str, name: str, wait: float | Non
     """The timeout holds for the rest of the transaction, so it bounds waits for tables too."""
     timeout = 0 if wait is None else max(1, round(wait * 1000))
     try:
-        connection.execute(f"set local lock_timeout = {timeout}; select {function}({_key(name)})", {})
+        connection.execute(f"set local lock_timeout = {timeout}; select {function}({_key(name)})", {}, prepare=False)
     except errors.LockNotAvailable:
         raise BusyError(f"Another process holds the lock of {name}. The work stays pending.") from None
 

@@ -8,6 +8,7 @@ Tokens compare bytewise. Positions do not: use `is_newer`, which compares pairs 
 """
 
 import struct
+from typing import Annotated
 
 import msgspec
 
@@ -25,6 +26,8 @@ _POSTGRES = struct.Struct(">BQ?Q")
 _MYSQL = struct.Struct(">BIQ?Q")
 _SQL_SERVER = struct.Struct(">B10s10sQ")
 _LSN_BITS = 56
+# A relation keeps the coordinates as JSON, which cannot hold a NUL.
+_Printable = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
 _sequence = msgspec.json.Decoder(tuple[int | None, int | None], strict=False).decode
 
 
@@ -39,11 +42,11 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
     ts_us: int | None = None
     sequence: str | None = None
     lsn: int | None = None
-    file: str | None = None
+    file: _Printable | None = None
     pos: int | None = None
     row: int | None = None
-    commit_lsn: str | None = None
-    change_lsn: str | None = None
+    commit_lsn: _Printable | None = None
+    change_lsn: _Printable | None = None
     event_serial_no: int | None = None
 
 
@@ -52,6 +55,7 @@ def locate(source: Source, op: str, epoch: int, source_time: int, digest: int, e
     streamed = op != "r"
     flags = 0 if streamed else SNAPSHOT
     try:
+        previous, own = _sequence(source.sequence) if source.sequence else (source.lsn, source.lsn)
         if source.file is not None and source.pos is not None:
             number = int(source.file.rpartition(".")[2] or 0)
             token = _MYSQL.pack(epoch, number, source.pos, streamed, source.row or 0)
@@ -59,7 +63,6 @@ def locate(source: Source, op: str, epoch: int, source_time: int, digest: int, e
             commit, change = _sql_server_lsn(source.commit_lsn), _sql_server_lsn(source.change_lsn)
             token = _SQL_SERVER.pack(epoch, commit, change, source.event_serial_no or 0)
         else:
-            previous, own = _sequence(source.sequence) if source.sequence else (source.lsn, source.lsn)
             if previous is None:
                 if own is None:
                     return None

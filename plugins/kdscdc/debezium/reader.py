@@ -1,5 +1,6 @@
 """From a message body to a typed event of a declared table."""
 
+import contextlib
 import functools
 import zlib
 from bisect import bisect_right
@@ -33,6 +34,14 @@ class Shape:
     required: tuple[int, ...]
     """The columns that lead to the tenant."""
     indexed: Set[str]
+
+
+class Opened(msgspec.Struct, gc=False):
+    envelope: Envelope
+    shape: Shape
+    source_database: str
+    damaged: bool
+    """Whether bytes that are not UTF-8 were replaced."""
 
 
 class Event(msgspec.Struct, gc=False):
@@ -76,28 +85,47 @@ class Reader:
         self._epochs = epochs
         self._modes = modes
         self._decoders = functools.lru_cache(256)(self._build_decoders)
-        self._checked_name = functools.lru_cache(256)(printable)
+        self._place = functools.lru_cache(256)(self._find_place)
         self.unknown_columns: set[tuple[str, str]] = set()
 
     def read(self, body: bytes) -> Event | None:
         """None if the message changes no row. Raises RefusedError if not even its key can be read."""
-        try:
-            envelope = open_envelope(body, self._is_bare_row)
-        except RefusedError as refusal:
-            return self._salvage(body, refusal)
-        return self._event(envelope) if envelope else None
+        opened = self.open(body)
+        return self.decode(opened) if opened else None
 
-    def _salvage(self, body: bytes, refusal: RefusedError) -> Event:
+    def open(self, body: bytes) -> Opened | None:
+        """The first half of `read`: it finds out which table a message is for."""
+        try:
+            envelope, damaged = open_envelope(body, self._is_bare_row), False
+        except RefusedError as refusal:
+            envelope, damaged = self._salvage(body, refusal), True
+        if not envelope:
+            return None
+        source = envelope.source
+        assert source
+        place = self._place(source.schema, source.table, source.name, source.db)
+        return Opened(envelope, *place, damaged) if place else None
+
+    def _salvage(self, body: bytes, refusal: RefusedError) -> Envelope:
         """Bytes that are not UTF-8 may still leave the key readable, and then the row must hide."""
         mended = body.decode(errors="replace").encode() if len(body) <= MAX_MESSAGE_BYTES else body
-        try:
-            envelope = None if mended == body else open_envelope(mended, self._is_bare_row)
-            event = self._event(envelope, damaged=True) if envelope else None
-        except RefusedError:
-            event = None
-        if event is None:
-            raise refusal
-        return event
+        with contextlib.suppress(RefusedError):
+            if mended != body and (envelope := open_envelope(mended, self._is_bare_row)):
+                return envelope
+        raise refusal
+
+    def _find_place(self, schema: str | None, table: str, connector: str | None, db: str) -> tuple[Shape, str] | None:
+        shape = self._shapes.get((schema, table)) or self._shapes.get((None, table))
+        if shape is None:
+            name = f"{schema}.{table}" if schema else table
+            if table in self._ignored_tables or name in self._ignored_tables:
+                return None
+            raise RefusedError(
+                "unsupported", f"Table {printable(name)} is not declared: add it to `tables` or `ignored_tables`."
+            )
+        if any(name and printable(name) != name for name in (schema, connector, db)):
+            raise RefusedError("malformed", "`source.db`, `source.schema` or `source.name` is not a name.")
+        return shape, self._source_databases.get(connector or "", db)
 
     def _is_bare_row(self, names: Set[str]) -> bool:
         return any(2 * len(names & shape.columns.keys()) > len(shape.columns) for shape in self._shapes.values())
@@ -113,26 +141,11 @@ class Reader:
         except DECODING_ERRORS:
             raise RefusedError("malformed", "The message's `schema` is not a Kafka Connect schema.") from None
 
-    def _event(self, envelope: Envelope, damaged: bool = False) -> Event | None:
+    def decode(self, opened: Opened) -> Event:
+        """The second half of `read`."""
+        envelope, shape, database, damaged = opened.envelope, opened.shape, opened.source_database, opened.damaged
         source, op = envelope.source, envelope.op
-        assert source and source.table and op
-        shape = self._shapes.get((source.schema, source.table)) or self._shapes.get((None, source.table))
-        if shape is None:
-            name = f"{source.schema}.{source.table}" if source.schema else source.table
-            if source.table in self._ignored_tables or name in self._ignored_tables:
-                return None
-            raise RefusedError(
-                "unsupported", f"Table {printable(name)} is not declared: add it to `tables` or `ignored_tables`."
-            )
-        database = self._source_databases.get(source.name or "", source.db)
-        if self._checked_name(database) != database:
-            raise RefusedError("malformed", "`source.db` is not a database name.")
-        if (
-            "\0"
-            in f"{source.db}{source.name}{source.schema}{source.file}{source.sequence}{source.commit_lsn}{source.change_lsn}"
-        ):
-            raise RefusedError("malformed", "`source` holds a NUL.")
-
+        assert source and op
         envelope_time = envelope.ts_us or (envelope.ts_ms or 0) * 1000
         source_time = source.ts_us or (source.ts_ms or 0) * 1000 or envelope_time
         if not (0 <= source_time <= _LATEST_TIME and 0 <= envelope_time <= _LATEST_TIME):

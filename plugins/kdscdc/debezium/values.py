@@ -1,6 +1,7 @@
 """From a JSON value to one that its column is sure to accept, so that no message can fail its batch."""
 
 import base64
+import functools
 import hashlib
 import re
 import uuid
@@ -53,8 +54,10 @@ def decoder_for(column: ColumnType, schema: FieldSchema | None, modes: Modes, *,
             return _float(1.2e-38, 3.4028235e38)
         case "double precision":
             return _float(0, float("inf"))
+        case "uuid":
+            return _uuid
         case kind:
-            return {"uuid": _uuid, "boolean": _boolean, "date": decode_date, "jsonb": _json}[kind]
+            return {"boolean": _boolean, "date": decode_date, "jsonb": _json}[kind]
     return _indexable(decoder) if indexed else decoder
 
 
@@ -89,6 +92,7 @@ def _indexable(decoder: Decoder) -> Decoder:
     return decode
 
 
+@functools.lru_cache(1 << 15)  # A guid comes many times: as a key, and as a link.
 def _uuid(value: Any) -> str:
     return value if _is_plain_uuid(value) else str(uuid.UUID(value))
 

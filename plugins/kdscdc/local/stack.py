@@ -106,7 +106,7 @@ def _uninterrupted_exit() -> Iterator[ExitStack]:
 def _state_folder(directory: Path) -> Iterator[Path]:
     with claimed_folder(directory, "A kdscdc stack") as state:
         # A folder that holds other things keeps its permissions. Each service's own folder is private anyway.
-        if [path.name for path in state.iterdir()] == ["lock"]:
+        if [path.name for path in state.iterdir() if not path.name.startswith("for-")] == ["lock"]:
             (state / ".gitignore").write_text("*\n")
             with suppress(OSError):
                 state.chmod(0o700)

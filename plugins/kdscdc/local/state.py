@@ -1,12 +1,14 @@
 """What a local service keeps between runs: its folder, its secrets and its port."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kdscdc.errors import KdscdcError
 from kdscdc.settings import Settings
@@ -81,3 +83,10 @@ def running_warehouse_url(settings: Settings) -> str | None:
     """The warehouse of the stack that runs in this folder, so that other commands need no setting."""
     file = settings.state_dir / "warehouse_url"
     return file.read_text(encoding="utf-8") if file.is_file() else None
+
+
+def state_for_warehouse(state_dir: Path, url: str) -> Path:
+    """A configured warehouse has state of its own, so that another's queued messages and runs never reach it."""
+    address = urlsplit(url)
+    identity = f"{address.netloc.rpartition('@')[2]}{address.path}?{address.query}"
+    return state_dir / f"for-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"

@@ -1,5 +1,6 @@
 """The warehouse and the queues, from Airflow's connections. Providers are imported late: DAG parsing needs none."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ import psycopg
 from airflow.sdk import Connection as AirflowConnection
 from airflow.sdk import Variable
 
-from kdscdc.db.connection import Connection, prepare, translated_errors
+from kdscdc.db.connection import CONNECT_SECONDS, Connection, prepare, translated_errors
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
 from kdscdc.intake.transport import Transport
@@ -18,7 +19,9 @@ def warehouse(pipeline: Pipeline) -> Iterator[Connection]:
     from airflow.providers.postgres.hooks.postgres import PostgresHook
 
     with translated_errors():
-        connection = PostgresHook(postgres_conn_id=pipeline.file.warehouse).get_conn()
+        hook = PostgresHook(postgres_conn_id=pipeline.file.warehouse)
+        hook.connection.extra = json.dumps({"connect_timeout": CONNECT_SECONDS} | hook.connection.extra_dejson)
+        connection = hook.get_conn()
         if not isinstance(connection, psycopg.Connection):
             raise KdscdcError("PostgresHook gave a psycopg2 connection. Install psycopg 3 and SQLAlchemy 2.")
         with connection:

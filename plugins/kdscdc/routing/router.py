@@ -3,11 +3,13 @@
 import functools
 import itertools
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from kdscdc.db.connection import Connection
+import psycopg
+
+from kdscdc.db.connection import Connection, execute_rows
 from kdscdc.db.statements import columnar, render
 from kdscdc.debezium.reader import Key
 from kdscdc.declarations.pipeline import Pipeline
@@ -55,6 +57,8 @@ class Router:
     pipeline: Pipeline
     source_database: str
     set_id: int
+    meanwhile: Callable[[], None] = lambda: None
+    """Work for this process while PostgreSQL runs a write."""
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -62,7 +66,10 @@ class Router:
 
     def write(self, table: Table, statement: str, rows: dict[str, str]) -> None:
         """Run a statement built on route.sql, and route the descendants of the rows that it moved."""
-        moved = self._run(statement, rows, touch=False, cascade=False)
+        with self.connection.pipeline():
+            written = self._run(statement, rows, touch=False, cascade=False)
+            self.meanwhile()
+        moved = written.fetchall()
         for stores, *key in moved:
             if stores:
                 warn_of_move(table, tuple(key), *stores)
@@ -77,7 +84,7 @@ class Router:
         """
         statement = route_statement("routing/sql/reroute.sql", self.pipeline, table, by)
         for chunk in chunks(values):
-            moved = self._run(statement, columnar("k", zip(*chunk, strict=True)), touch or cascade, cascade)
+            moved = self._run(statement, columnar("k", zip(*chunk, strict=True)), touch or cascade, cascade).fetchall()
             self._follow(table, moved, cascade)
 
     def touch_log(self, table: Table, by: tuple[str, ...], values: Sequence[Key]) -> None:
@@ -87,11 +94,11 @@ class Router:
             statement = render(
                 "routing/sql/touch_log.sql", by=Columns(source, by), carried=self.pipeline.carried(source)
             )
-            self.connection.execute(statement, self.parameters | columnar("k", zip(*values, strict=True)))
+            execute_rows(self.connection, statement, self.parameters | columnar("k", zip(*values, strict=True)))
 
-    def _run(self, statement: str, rows: dict[str, str], touch: bool, cascade: bool) -> list[Any]:
+    def _run(self, statement: str, rows: dict[str, str], touch: bool, cascade: bool) -> psycopg.Cursor[Any]:
         flags = {"touch": touch, "cascade": cascade}
-        return self.connection.execute(statement, self.parameters | rows | flags).fetchall()
+        return execute_rows(self.connection, statement, self.parameters | rows | flags)
 
     def _follow(self, table: Table, moved: list[Any], cascade: bool) -> None:
         for child in self.pipeline.tables.values():

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable
 
+from kdscdc.db.connection import execute_rows
 from kdscdc.db.statements import columnar, render
 from kdscdc.debezium.encoding import Gap
 from kdscdc.debezium.position import token_of
@@ -38,4 +39,4 @@ def log_events(router: Router, table: Table, events: Iterable[Event], replay: bo
     }
     if distinct:
         rows = columnar("v", zip(*distinct.values(), strict=True))
-        router.connection.execute(_statement(router.pipeline, table, replay), router.parameters | rows)
+        execute_rows(router.connection, _statement(router.pipeline, table, replay), router.parameters | rows)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kdscdc.db.connection import execute_rows
 from kdscdc.db.statements import columnar, render
 from kdscdc.debezium.encoding import Gap
 from kdscdc.debezium.position import TAIL_BYTES, as_number
@@ -39,7 +40,7 @@ class Mirror:
         if not rows:
             return {}
         parameters = self.router.parameters | columnar("k", zip(*(row.key for row in rows), strict=True))
-        found = self.router.connection.execute(_read_statement(self.table), parameters, binary=True).fetchall()
+        found = execute_rows(self.router.connection, _read_statement(self.table), parameters, binary=True).fetchall()
         current = self.layout.version
         for number, ctid, state, position, delete_position, arrival, cells, version in found:
             row = rows[number - 1]

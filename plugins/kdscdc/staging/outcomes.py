@@ -1,5 +1,6 @@
 """What became of each message, and the quarantine for those that cannot be applied."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from kdscdc.db.connection import Connection
 from kdscdc.debezium.envelope import RefusedError
 from kdscdc.debezium.reader import Event
-from kdscdc.intake.landing import HASH_BYTES, Message, blank, key_hash, split_arrival
+from kdscdc.intake.landing import HASH_BYTES, ORDINAL_BITS, Message, blank, split_arrival
 from kdscdc.staging.sources import as_datetime
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ class Outcomes:
 
     letters: dict[int, int] = field(default_factory=dict)
     events: dict[int, Event] = field(default_factory=dict)
+    hashes: dict[int, bytes] = field(default_factory=dict)
     refusals: dict[int, RefusedError] = field(default_factory=dict)
 
 
@@ -65,26 +67,24 @@ def _record_batches(connection: Connection, messages: Sequence[Message], outcome
         binary=True,
     )
     stored = {batch_id: rest for batch_id, *rest in found}
-    batches: dict[int, list[tuple[int, int]]] = {}
-    for arrival, _ in messages:
-        batch_id, ordinal = split_arrival(arrival)
-        batches.setdefault(batch_id, []).append((arrival, ordinal))
     already_quarantined = set()
-    for batch_id in sorted(batches.keys() & stored.keys()):
+    for batch_id, group in itertools.groupby((arrival for arrival, _ in messages), lambda each: each >> ORDINAL_BITS):
+        if batch_id not in stored:
+            continue  # Quarantine outlives landing.
         count, old_letters, old_hashes = stored[batch_id]
-        letters = bytearray(old_letters.encode() if old_letters else b"i" * count)
-        hashes = bytearray(old_hashes or _NO_HASH * count)
-        newest = 0
-        for arrival, ordinal in batches[batch_id]:
-            letter, earlier = outcomes.letters.get(arrival, IGNORED), letters[ordinal]
+        arrivals, start = list(group), batch_id << ORDINAL_BITS
+        letters = bytearray(map(outcomes.letters.get, range(start, start + count), itertools.repeat(IGNORED)))
+        hashes = list(map(outcomes.hashes.get, range(start, start + count), itertools.repeat(_NO_HASH)))
+        replayed = set(arrivals) if old_letters else set()
+        for ordinal, earlier in enumerate((old_letters or "").encode()):
+            arrival = start + ordinal
             if earlier == QUARANTINED:
                 already_quarantined.add(arrival)
-            if earlier != ERASED and not (earlier == APPLIED and letter == SUPERSEDED):
-                letters[ordinal] = letter
-            if event := outcomes.events.get(arrival):
-                hashes[ordinal * HASH_BYTES : (ordinal + 1) * HASH_BYTES] = key_hash(event.key)
-                if event.source_time > newest:
-                    newest = event.source_time
+            if arrival not in replayed or earlier == ERASED or (earlier, letters[ordinal]) == (APPLIED, SUPERSEDED):
+                letters[ordinal] = earlier
+            if arrival not in outcomes.hashes:
+                hashes[ordinal] = old_hashes[ordinal * HASH_BYTES : (ordinal + 1) * HASH_BYTES]
+        newest = max((event.source_time for event in map(outcomes.events.get, arrivals) if event), default=0)
         connection.execute(
             "with staged as (update cdc.batches set staged_at = coalesce(staged_at, clock_timestamp()), "
             "newest_source_time = greatest(newest_source_time, %(newest)s) where id = %(id)s) "
@@ -93,7 +93,7 @@ def _record_batches(connection: Connection, messages: Sequence[Message], outcome
             {
                 "id": batch_id,
                 "letters": letters.decode(),
-                "hashes": hashes,
+                "hashes": b"".join(hashes),
                 "newest": as_datetime(newest) if newest else None,
             },
         )

@@ -1,29 +1,29 @@
 """Staging landed messages: staging, relations, routes and the changed-key set, in one transaction."""
 
+import gc
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kdscdc.curation.changed_keys import recording
 from kdscdc.db.connection import Connection, retry_conflicts
 from kdscdc.db.locks import pipeline_transaction
 from kdscdc.db.runs import Run
-from kdscdc.debezium.envelope import RefusedError
 from kdscdc.debezium.position import Position
-from kdscdc.debezium.reader import Event, Reader
+from kdscdc.debezium.reader import Reader
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.intake.landing import Message, read_batch, split_arrival
 from kdscdc.intake.transport import BatchLimits
-from kdscdc.routing.router import Router, warn_of_move
+from kdscdc.routing.router import Router
 from kdscdc.staging import truncates
-from kdscdc.staging.fold import apply
-from kdscdc.staging.history import event_id, log_events
-from kdscdc.staging.key_changes import Inheritance
+from kdscdc.staging.apply import stage_table
+from kdscdc.staging.events import BatchEvents
+from kdscdc.staging.history import event_id
 from kdscdc.staging.layout import current_layouts
 from kdscdc.staging.mirror import Mirror
-from kdscdc.staging.outcomes import APPLIED, ERASED, SUPERSEDED, Outcomes, record
-from kdscdc.staging.sources import contradicts, read_epochs, watch_log
+from kdscdc.staging.outcomes import Outcomes, record
+from kdscdc.staging.sources import read_epochs, watch_log
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +75,19 @@ def stage_batches(
     return len(messages)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A batch makes many objects and no cycles. Searching them for cycles would take a third of Python's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def stage_messages(
     connection: Connection, pipeline: Pipeline, messages: Sequence[Message], run: Run, replay: bool
 ) -> None:
@@ -90,17 +103,15 @@ def stage_messages(
     outcomes = Outcomes()
     # A replay's set is its own run's scope, and no part of the scope of the run that landed the batch.
     batch_ids = [] if replay else sorted({split_arrival(arrival)[0] for arrival, _ in messages})
-    events = _read(reader, messages, outcomes)
+    events = BatchEvents(reader, messages, list(pipeline.tables), outcomes)
     with recording(connection, pipeline.name, run, batch_ids) as set_id:
-        for source, tables in events.items():
-            router = Router(connection, pipeline, source, set_id)
+        for source, tables in events.tables.items():
+            router = Router(connection, pipeline, source, set_id, meanwhile=events.decode_next)
             suspects: set[Position] = set()
-            for name, table in pipeline.tables.items():
-                if name in tables:
-                    mirror = Mirror(router, table, layouts[name])
-                    floor = floors.get((source, name))
-                    suspects |= _stage_table(mirror, reader, tables[name], floor, outcomes.letters, replay)
-            positions = (event.position for found in tables.values() for event in found if event.position)
+            for name in tables:
+                mirror, floor = Mirror(router, pipeline.tables[name], layouts[name]), floors.get((source, name))
+                suspects |= stage_table(mirror, reader, events.of(source, name), floor, outcomes.letters, replay)
+            positions = (event.position for name in tables for event in events.of(source, name) if event.position)
             watch_log(connection, pipeline.name, source, positions, suspects)
     if replay:
         _touch(connection, pipeline, events, run)
@@ -108,80 +119,13 @@ def stage_messages(
     _report_unknown_columns(connection, pipeline.name, reader)
 
 
-def _read(reader: Reader, messages: Sequence[Message], outcomes: Outcomes) -> dict[str, dict[str, list[Event]]]:
-    """The events, by source database and table."""
-    events: dict[str, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
-    for arrival, body in messages:
-        try:
-            event = reader.read(body)
-        except RefusedError as refusal:
-            outcomes.refusals[arrival] = refusal.with_traceback(None)
-            continue
-        if event:
-            event.arrival = arrival
-            events[event.source_database][event.table].append(event)
-            outcomes.events[arrival] = event
-            if event.refusal:
-                outcomes.refusals[arrival] = event.refusal
-    return events
-
-
-def _stage_table(
-    mirror: Mirror, reader: Reader, events: list[Event], floor: Event | None, letters: dict[int, int], replay: bool
-) -> set[Position]:
-    """Returns the positions that suggest a restarted log."""
-    table, width = mirror.table, len(mirror.columns)
-    if found := [event for event in events if event.op == "t"]:
-        stored_floor, floor = floor, truncates.raise_floor(mirror, floor, found)
-        letters |= {event.arrival: APPLIED if event is floor else SUPERSEDED for event in found}
-        events = [event for event in events if event.op != "t"]
-        if floor and floor is not stored_floor:
-            truncates.sweep(mirror, floor)
-
-    rows = mirror.read({event.key: None for event in events})
-    fills = Inheritance(mirror, reader, events).fills(rows)
-    rows |= mirror.read({fill.key for fill in fills} - rows.keys())
-    if floor:
-        for row in rows.values():
-            if row.state != "erased":
-                apply(row, floor, width)
-
-    suspects = set()
-    store = mirror.columns.index(table.tenant) if table.tenant and table.relation else None
-    for event in events:
-        row = rows[event.key]
-        earlier = row.newest
-        if row.state == "erased":
-            letters[event.arrival] = ERASED
-        elif apply(row, event, width):
-            letters[event.arrival] = APPLIED
-            # The router warns of a move from the stored row. One inside the batch shows only here.
-            if store is not None and earlier and event.values and not row.ctid:
-                old, new = earlier.values[store], event.values[store]
-                if old != new:
-                    warn_of_move(table, row.key, old, new)
-        else:
-            letters[event.arrival] = SUPERSEDED
-            winner = row.delete_position if row.state == "deleted" else row.position
-            if event.position and winner and contradicts(event.position, winner):
-                suspects.add(event.position)
-    for fill in fills:
-        if rows[fill.key].state != "erased":
-            apply(rows[fill.key], fill, width)
-
-    mirror.write([row for row in rows.values() if row.changed])
-    if table.history:
-        log_events(mirror.router, table, (event for event in events if letters[event.arrival] != ERASED), replay)
-    return suspects
-
-
-def _touch(connection: Connection, pipeline: Pipeline, events: dict[str, dict[str, list[Event]]], run: Run) -> None:
+def _touch(connection: Connection, pipeline: Pipeline, events: BatchEvents, run: Run) -> None:
     """Nothing changed in these rows, so they are the replay's own work and no backlog for live runs."""
     with recording(connection, pipeline.name, run, pending=False) as set_id:
-        for source, tables in events.items():
+        for source, tables in events.tables.items():
             router = Router(connection, pipeline, source, set_id)
-            for name, found in tables.items():
-                table = pipeline.tables[name]
+            for name in tables:
+                table, found = pipeline.tables[name], events.of(source, name)
                 router.reroute(table, table.key, {event.key for event in found if event.key}, touch=True)
                 logged = {(*event.key, event_id(event)) for event in found if table.history and event.values}
                 router.touch_log(table, (*table.key, "event_id"), list(logged))
