@@ -54,6 +54,7 @@ MISTAKES = [
     (["refresh", "--target", "orders"], "no target orders"),
     (["refresh", "--tenant", "x'); --"], "not a valid uuid"),
     (["refresh", "--first-date", "2030-02-02", "--last-date", "2030-01-01"], "is after the last"),
+    (["verify", "--tenant", guid("nobody")], "No mapping and no row has the tenant"),
     (["replay"], "Say what to replay"),
     (["replay", "--since", "yesterday"], "not a time"),
     (["replay", "--batch", "99"], "no batch 99"),

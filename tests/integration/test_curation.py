@@ -129,6 +129,7 @@ def test_broken_target_leaves_the_rest_current_and_catches_up(kds):
     assert kds.value(f"select count(*) from {EVENTS}") == 1
     assert status.code == 1
     assert "broken" in status.output
+    assert kds.cli("verify").code == 1
     assert "secret" not in status.output + str(error.value)
 
     kds.execute("alter table curated.kitchen_orders drop constraint broken")

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from kdscdc.local.postgres_binaries import installed_servers
-from tests.support.events import LONDON, customer, family, guid, item, order
+from tests.support.events import LONDON, customer, family, guid, item, message, order
 
 SECRET = "Zebulon Quagmire"
 
@@ -83,3 +83,38 @@ def test_key_in_two_source_databases_must_be_chosen(kds):
     assert not holds_secret(kds)
     assert kds.rows("select source_database, name from curated.kitchen_customers") == [("west", "Ada")]
     assert kds.value("select count(*) from cdc.landing where body <> ''") == 1
+
+
+def test_former_keys_of_the_row_are_erased_with_it_unless_in_use_again(kds):
+    kds.ingest(customer("first", 10, name=SECRET), customer("first", 20, "d"), customer("second", 20, name=SECRET))
+    kds.ingest(customer("second", 30, "d"), customer("third", 30, name=SECRET))
+    kds.ingest(customer("shared", 40), customer("shared", 41, "d"), customer("heir", 41), customer("shared", 42))
+
+    assert guid("first") in kds.cli("erase", "customers", guid("third"), "--yes").output
+    assert kds.cli("erase", "customers", guid("heir"), "--yes").code == 0
+
+    assert not holds_secret(kds)
+    assert kds.column("select customer_guid from curated.kitchen_customers") == [guid("shared")]
+
+
+def test_messages_of_other_tables_that_refer_to_the_row_stay(kds):
+    payment = message("payments", {"id": 1, "customer_guid": guid("zeb")}, 11)
+    shouted = customer("zeb", 12, name=SECRET, guid=guid("zeb").upper())[:-9]
+    kds.ingest(customer("zeb", 10), payment, shouted)
+
+    kds.cli("erase", "customers", guid("zeb"), "--yes")
+    kds.ingest(payment, shouted)
+
+    assert kds.column("select body from cdc.quarantine") == [payment, payment]
+    assert not holds_secret(kds)
+
+
+def test_children_still_follow_an_erased_parent_to_another_tenant(kds):
+    kds.ingest(*family())
+    kds.cli("erase", "orders", guid("order"), "--yes")
+
+    kds.ingest(order("order", 20, "u", store_guid=LONDON, notes=SECRET))
+
+    assert kds.value("select _store from staging.kds_item_bumps") == LONDON
+    assert kds.value("select count(*) from curated.kitchen_orders") == 0
+    assert not holds_secret(kds)

@@ -131,6 +131,8 @@ UNSTORABLE = {
     "items.unit_price": item("bad", 20, unit_price=money("100000000")),
     "items.modifiers": item("bad", 20, modifiers="{a secret"),
     "items.fired_at": item("bad", 20, fired_at="a secret"),
+    "items.station": item("bad", 20, station="a secret \ud83d"),
+    "items.is_voided": item("bad", 20, is_voided=7.5).replace(b"7.5", b"1e999"),
     "items.name": item("bad", 20, name="a secret ?").replace(b"?", b"\xff"),
 }
 
@@ -208,3 +210,41 @@ def test_every_message_ends_in_exactly_one_state(kds):
         "tenant_unresolved",
         "landed",
     ]
+
+
+def test_bare_nan_loads(kds):
+    kds.ingest(order("order", 10, total=float("nan")))
+
+    assert orders(kds, "total::text") == {guid("order"): "NaN"}
+
+
+def test_half_a_surrogate_pair_hides_its_row_and_a_bad_byte_does_not_stop_a_delete(kds):
+    kds.ingest(order("moved", 10), order("deleted", 11))
+
+    kds.ingest(
+        order("moved", 20, "u", store_guid=LONDON, notes="\ud83d"),
+        order("deleted", 21, "d", notes="?").replace(b"?", b"\xff"),
+    )
+
+    assert orders(kds) == {}
+
+
+def test_quarantined_event_with_no_position_is_mended_by_a_replay(kds):
+    kds.ingest(order("order", None, total="12.50"))
+
+    kds.settings["decimal_handling_mode"] = "string"
+    kds.cli("replay", "--reason", "unsupported")
+
+    assert orders(kds) == {guid("order"): "open"}
+
+
+def test_large_value_follows_a_long_chain_of_key_updates(kds):
+    chain = [
+        event for n in range(1, 1100) for event in (order(n - 1, 10 + n, "d"), order(n, 10 + n, notes=UNAVAILABLE))
+    ]
+
+    kds.ingest(*chain[:-2])
+    kds.ingest(*chain[-2:])
+    kds.ingest(order(0, 10, notes="large"))
+
+    assert orders(kds, "notes") == {guid(1099): "large"}

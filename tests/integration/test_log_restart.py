@@ -83,3 +83,29 @@ def test_false_alarm_can_be_dismissed(kds):
 
     assert kds.cli("status").code == 0
     assert "kds" in kds.cli("sources", "list").output
+
+
+@pytest.mark.parametrize("since", ["2030-03-17T19:30Z", "2031-01-01"])
+def test_epoch_that_starts_after_the_new_logs_events_leaves_the_alarm(kds, since):
+    kds.ingest(*BEFORE, *AFTER, order("d", 102, at=START + 2 * HOUR), batch_size=1)
+
+    assert kds.cli("sources", "new-epoch", "kds", "--since", since).code == 1
+    assert kds.cli("status").code == 1
+
+
+def test_epoch_in_the_future_does_not_hide_a_restart_before_it(kds):
+    kds.ingest(*BEFORE)
+    kds.cli("sources", "new-epoch", "kds", "--since", "2031-01-01")
+
+    kds.ingest(*AFTER)
+
+    assert kds.cli("status").code == 1
+
+
+@pytest.mark.parametrize(("key", "file", "seconds", "code"), [("b", 1, 9, 1), ("a", 900, 90, 1), ("b", 899, 90, 0)])
+def test_mysql_restart_is_told_from_a_long_transaction(kds, key, file, seconds, code):
+    kds.ingest(order("a", None, at=START, source={"file": "binlog.900", "pos": 5000}))
+
+    kds.ingest(order(key, None, "u", at=START + seconds * 10**6, source={"file": f"binlog.{file}", "pos": 4}))
+
+    assert kds.cli("status").code == code

@@ -102,3 +102,41 @@ def test_explain_prints_paths_and_sql_without_a_database():
     )
     assert "inner join items as i on b.item_guid = i.guid" in result.output
     assert 'insert into curated."kitchen_item_status_events"' in result.output
+
+
+def test_keys_and_links_may_include_the_tenant_and_equal_numbers_are_one_key(project):
+    club = project("club", "--pipeline", "club")
+    club.settings["decimal_handling_mode"] = "string"
+    text = club.file("pipelines/club.yaml").read_text()
+    club.file("pipelines/club.yaml").write_text(f"""{text[: text.index("tables:")]}tables:
+  members:
+    key: [tenant_id, id]
+    route: {{tenant: tenant_id}}
+    columns: {{tenant_id: integer, id: integer}}
+  cards:
+    key: id
+    route: {{parent: members, link: [tenant_id, member_id]}}
+    columns: {{id: integer, tenant_id: integer, member_id: integer}}
+  fees:
+    key: amount
+    route: {{parent: cards, link: card_id}}
+    columns: {{amount: numeric, card_id: integer, code: char(2)}}
+""")
+    club.file("sql/club/club_lines.sql").write_text(
+        "with f as (select * from fees) select amount, tenant_id, code from f"
+    )
+    club.file("sql/club/club_lines.yaml").write_text(
+        "{strategy: merge, key: amount, changed_keys: [{from: fees.amount}]}"
+    )
+    assert club.cli("db", "upgrade").code == 0
+
+    ingest(
+        club,
+        message("fees", {"amount": "1.0", "card_id": 5, "code": "a"}, 12),
+        message("fees", {"amount": "1.00", "card_id": 5, "code": "b"}, 13, "u"),
+        message("cards", {"id": 5, "tenant_id": 7, "member_id": 1}, 11),
+        message("members", {"tenant_id": 7, "id": 1}, 10),
+    )
+
+    assert club.rows("select amount, tenant_id, code from curated.club_lines") == [(1, 7, "b")]
+    assert "Warning" not in club.cli("check").output

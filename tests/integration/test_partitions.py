@@ -15,7 +15,7 @@ def repartition(kds, target, declaration):
     file = kds.file(f"sql/kds/{target}.yaml")
     kept = [line for line in file.read_text().splitlines() if not line.startswith("partition")]
     file.write_text("\n".join([*kept, f"partition: {declaration}"]))
-    assert kds.cli("db", "upgrade", "--discard", target).code == 0
+    assert kds.cli("db", "upgrade", "--yes", "--discard", target).code == 0
 
 
 def test_row_that_changes_date_moves_to_a_new_partition_for_any_date(kds):
@@ -120,3 +120,16 @@ def test_refresh_removes_a_copy_put_in_another_partition_by_hand(kds):
     assert kds.cli("refresh").code == 0
 
     assert placements(kds) == ["203004"]
+
+
+def test_many_pending_moves_are_left_to_later_runs_and_the_row_still_stays_unique(kds, monkeypatch):
+    old = kds.stage(*family())
+    kds.ingest(bump("other", 13))
+    kds.stage(order("order", 20, "u", placed_at="2030-05-01T18:00:00Z"))
+    monkeypatch.setattr(curation, "BACKLOG_KEYS", 0)
+    monkeypatch.setattr(curation, "MOST_VACATED", 1)
+    old.changes = [change for change in old.changes if change.table == "item_bumps"]
+
+    curation.curate(kds.connection, kds.pipeline, kds.pipeline.targets["kitchen_item_status_events"], old, Run())
+
+    assert sorted(placements(kds)) == ["203003", "203005"]

@@ -100,7 +100,7 @@ def test_upgrade_refuses_a_loss_by_name_and_makes_it_only_when_told(kds, file, o
     assert f"--discard {lost[0]}" in refused.output
     assert kds.versions("staging.kds_orders", "staging.kds_customers", "curated.kitchen_customers") == before
 
-    assert kds.cli("db", "upgrade", *(f"--discard={name}" for name in lost)).code == 0
+    assert kds.cli("db", "upgrade", "--yes", *(f"--discard={name}" for name in lost)).code == 0
     assert kds.cli("replay", "--all").code == 0
     assert kds.value("select total::text from curated.kitchen_orders") == "12.50"
     assert kds.value("select name from curated.kitchen_customers") == "Ada"
@@ -112,8 +112,8 @@ def test_removed_column_and_removed_target_are_refused(kds):
         kds.file(f"sql/kds/kitchen_customers.{suffix}").unlink()
 
     assert "--discard customers.phone" in kds.cli("db", "upgrade").output
-    assert "--discard kitchen_customers" in kds.cli("db", "upgrade", "--discard", "customers.phone").output
-    assert kds.cli("db", "upgrade", "--discard", "customers.phone", "--discard", "kitchen_customers").code == 0
+    assert "--discard kitchen_customers" in kds.cli("db", "upgrade", "--yes", "--discard", "customers.phone").output
+    assert kds.cli("db", "upgrade", "--yes", "--discard", "customers.phone", "--discard", "kitchen_customers").code == 0
     kds.ingest(customer("ada", 10))
     assert kds.value("select count(*) from cdc.pending_sets") == 0
 
@@ -185,3 +185,40 @@ def test_check_finds_sql_that_postgresql_refuses_and_changes_nothing(kds):
 
     assert result.code == 1
     assert "kitchen_orders.sql: SELECT: PostgreSQL refuses it: operator does not exist: text + integer" in result.output
+
+
+def test_discard_says_how_much_and_asks_first(kds):
+    kds.ingest(customer("ada", 10))
+    kds.edit("sql/kds/kitchen_customers.sql", "    c.phone,\n", "")
+
+    result = kds.cli("db", "upgrade", "--discard", "kitchen_customers", answer="n\n")
+
+    assert "kitchen_customers (1 rows)" in result.output
+    assert kds.rows("select name, phone from curated.kitchen_customers") == [("Ada", None)]
+
+
+def test_replay_fills_a_new_column_by_landing_order_if_events_have_no_position(kds):
+    kds.ingest(order("a", None, table_number=1), order("a", None, "u", table_number=2))
+    declare_table_number(kds)
+
+    kds.cli("db", "upgrade")
+    kds.cli("replay", "--all")
+
+    assert kds.value("select table_number from staging.kds_orders") == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "code", "message"),
+    [
+        ("json_build_array(c.name) as x", 1, "expected jsonb or text for x"),
+        ("rank() over (order by c.name) as x", 0, "a window function reaches beyond the scope"),
+        ("rank() over (partition by c.guid order by c.name) as x", 0, "are valid"),
+    ],
+)
+def test_check_names_what_cannot_be_kept_current(kds, column, code, message):
+    kds.edit("sql/kds/kitchen_customers.sql", "c.phone,", f"c.phone, {column},")
+
+    result = kds.cli("check", "--pipeline", "kds")
+
+    assert result.code == code
+    assert message in result.output.splitlines()[0]

@@ -50,7 +50,7 @@ def test_a_value_of_the_wrong_type_is_rejected_and_not_converted(catalog):
 def test_a_price_that_is_no_finite_float_rejects_only_its_own_document(catalog):
     catalog.edit("pipelines/catalog.yaml", '"numeric(12, 2)"', "numeric")
     catalog.settings["decimal_handling_mode"] = "string"
-    assert catalog.cli("db", "upgrade", "--discard", "Fare.amount").code == 0
+    assert catalog.cli("db", "upgrade", "--yes", "--discard", "Fare.amount").code == 0
     amounts = ["NaN", "Infinity", "-Infinity", "1e400", "1e39", "1e-400", "0.12345678901234567890123", "7"]
 
     catalog.ingest(

@@ -129,7 +129,7 @@ def test_the_upgrade_that_drops_a_column_reindexes_without_it(catalog):
     catalog.edit("sql/catalog/catalog_products.sql", "    p.sku,\n", "")
     catalog.edit(FIELDS, "    - {name: sku, type: string}\n", "")
 
-    assert catalog.cli("db", "upgrade", "--discard", "catalog_products").code == 0
+    assert catalog.cli("db", "upgrade", "--yes", "--discard", "catalog_products").code == 0
 
     assert catalog.field("sku") == {"1": None, "2": None, "3": None}
     assert catalog.value("select count(*) from cdc.rejected_documents") == 0

@@ -6,8 +6,8 @@
 
     Each LATERAL ... OFFSET 0 makes PostgreSQL work a key at a time, by index, however large the tables are.
 #}
-{% from 'db/sql/macros.sql' import given, matches, numbered_columns %}
-{% from 'curation/sql/target.sql' import inputs, in_partition, in_partitions, same_identity, differs with context %}
+{% from 'db/sql/macros.sql' import given, matches %}
+{% from 'curation/sql/target.sql' import inputs, rows_of_scope, in_partition, in_partitions, same_identity, differs with context %}
 {% set table = 'curated.' ~ target.name | name %}
 with {{ inputs() }},
 
@@ -16,13 +16,7 @@ _scope as materialized {{ given('s', layout.scope_types + (['bigint'] if target.
 _fresh as materialized (
     select {{ target.columns | names('q') }}, true as _present
     from _scope
-    cross join lateral (
-        select * from (
-{{ target.select.text | verbatim }}
-        ) as q
-        where ({{ target.scope | names('q') }}) = ({{ numbered_columns(target.scope, '_scope') }})
-        offset 0
-    ) as q
+    {{ rows_of_scope() }}
 ),
 
 {% block compare scoped %}

@@ -107,10 +107,20 @@ def erase(
         tables = ", ".join(name for each in pipelines for name in each.tables)
         raise KdscdcError("Choose a pipeline with --pipeline." if owners else f"There is no table {table}: {tables}.")
     chosen, run = owners[0], Run()
-    row = (chosen, chosen.tables[table], parse_key(chosen.tables[table], key), source_database)
+    declared = chosen.tables[table]
+    wanted = parse_key(declared, key)
     with warehouse() as connection:
         flow.upsert_relations(connection, chosen, run)
-        confirm(f"This erases {table} {key} for good: {erasure.find(connection, *row)}.", yes)
-        erasure.erase(connection, *row, run)
+        found = erasure.find(connection, chosen, declared, wanted, source_database)
+        former = [
+            (old, source)
+            for source in found.sources
+            for old in erasure.former_keys(connection, chosen, declared, wanted, source)
+        ]
+        also = "".join(f" So goes its former key {','.join(old)}." for old, _ in former)
+        confirm(f"This erases {table} {key} for good: {found}.{also}", yes)
+        # The oldest goes first: after a failure, the newer keys' messages still lead to the rest.
+        for each, source in [*reversed(former), (wanted, source_database)]:
+            erasure.erase(connection, chosen, declared, each, source, run)
         show_outcome(flow.finish(connection, chosen, run))
     say("Erased.")

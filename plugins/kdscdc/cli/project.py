@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from kdscdc.cli.options import AnyPipeline, chosen_pipelines, chosen_targets, database_url, warehouse
+from kdscdc.cli.options import AnyPipeline, Yes, chosen_pipelines, chosen_targets, database_url, warehouse
 from kdscdc.cli.recovery import rebuild_changed
-from kdscdc.cli.terminal import say
+from kdscdc.cli.terminal import confirm, say
 from kdscdc.local.scaffold import write_project
 from kdscdc.operations import check as checking
 from kdscdc.operations import upgrade as upgrading
@@ -21,9 +21,14 @@ def upgrade(
         list[str] | None, typer.Option(metavar="NAME", help="Drop this table, column or target, as a refusal names it.")
     ] = None,
     rebuild: Annotated[bool, typer.Option(help="Rebuild new and changed targets now, instead of in Airflow.")] = True,
+    yes: Yes = False,
 ) -> None:
     """Create or migrate the warehouse, and add what the declarations add. It refuses a change that loses data."""
     pipelines = chosen_pipelines(None)
+    if discard:
+        with warehouse() as connection:
+            stakes = [f"{each} ({upgrading.rows_at_stake(connection, pipelines, each)} rows)" for each in discard]
+        confirm(f"This drops the data of {', '.join(stakes)}.", yes)
     upgrading.upgrade(database_url(), pipelines, discard or ())
     say("The warehouse is up to date.")
     if rebuild:

@@ -7,6 +7,7 @@ import typer
 
 from kdscdc.cli.options import AnyPipeline, chosen_targets, warehouse
 from kdscdc.cli.terminal import err, progress_bar, say, track
+from kdscdc.curation.curate import last_error
 from kdscdc.curation.drift import Selection
 from kdscdc.db.connection import Connection
 from kdscdc.db.runs import Run
@@ -14,6 +15,7 @@ from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import KdscdcError
 from kdscdc.operations import recovery
+from kdscdc.operations.tenants import require_known
 from kdscdc.search import reindex as search
 from kdscdc.search.collections import open_index
 
@@ -28,18 +30,22 @@ def _selection(
     return Selection(tuple(tenants or ()), first.date() if first else None, last.date() if last else None, sample)
 
 
-def report_drift(connection: Connection, targets: list[tuple[Pipeline, Target]], selection: Selection) -> int:
-    """Print what drifted, and return how many rows."""
+def report_drift(connection: Connection, targets: list[tuple[Pipeline, Target]], selection: Selection) -> bool:
+    """Print what drifted, and return whether anything did. A failing target counts."""
+    require_known(connection, {pipeline for pipeline, _ in targets}, selection.tenants)
     rows = waiting = 0
     for pipeline, target in targets:
         for drift in recovery.verify(connection, pipeline, target, selection, track):
             rows, waiting = rows + drift.counts.total(), waiting + drift.waiting
             if drift.counts:
                 say(drift)
-    say(f"{rows} rows drifted. `kdscdc refresh` repairs them." if rows else f"No drift in {len(targets)} targets.")
+    say(f"{rows} rows drifted. `kdscdc refresh` repairs them." if rows else "No drift.")
     if waiting:
         say(f"{waiting} rows differ only because their change is still pending.")
-    return rows
+    failing = [error for _, target in targets if (error := last_error(connection, target))]
+    for error in failing:
+        say(f"Its changes are not being applied: {error}")
+    return bool(rows or failing)
 
 
 def verify(
@@ -79,7 +85,9 @@ def refresh(
 
 
 def _refresh(connection: Connection, targets: list[tuple[Pipeline, Target]], selection: Selection, run: Run) -> None:
-    for pipeline in dict.fromkeys(pipeline for pipeline, _ in targets):
+    pipelines = dict.fromkeys(pipeline for pipeline, _ in targets)
+    require_known(connection, pipelines, selection.tenants)
+    for pipeline in pipelines:
         recovery.prepare_refresh(connection, pipeline, run)
     failures = []
     for pipeline, target in targets:

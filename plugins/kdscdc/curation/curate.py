@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import psycopg
 
@@ -19,6 +19,7 @@ from kdscdc.errors import BusyError, KdscdcError
 
 BACKLOG_KEYS = 200_000
 """How much of its backlog a target takes at a time, besides its own run's keys."""
+MOST_VACATED = 2000
 _SETS_A_STEP = 4
 
 
@@ -43,10 +44,31 @@ def is_gathering(connection: Connection, target: Target) -> bool:
     )
 
 
-def vacated(connection: Connection, target: Target, set_ids: Sequence[int]) -> Iterator[Change]:
-    """Where these sets say that rows used to be. A row is still in that partition until its set is applied."""
-    if target.anchor:
-        yield from read_changes(connection, set_ids, [target.anchor.input.name], ["before"])
+def last_error(connection: Connection, target: Target) -> str | None:
+    """Why the target's last curation failed, if it did."""
+    query = "select error from cdc.curations where target = %s order by finished_at desc limit 1"
+    return next((error for (error,) in connection.execute(query, (target.name,))), None)
+
+
+def vacated(writer: Writer, set_ids: Sequence[int]) -> list[Change]:
+    """Where these sets say that rows used to be. A row is still in that partition until its set is applied.
+
+    If there are too many to take along, the writer looks in every partition instead.
+    """
+    anchor = writer.stored.target.anchor
+    if not anchor or not set_ids:
+        return []
+    [(count,)] = writer.connection.execute(
+        "select coalesce(sum(key_count), 0) from cdc.changed_keys "
+        "where set_id = any(%s) and table_name = %s and side = 'before'",
+        (list(set_ids), anchor.input.name),
+    )
+    writer.prunes = count <= MOST_VACATED
+    return (
+        list(read_changes(writer.connection, set_ids, [anchor.input.name], ["before"], few=True))
+        if writer.prunes
+        else []
+    )
 
 
 def curate(
@@ -106,7 +128,7 @@ def _curate(
         changes = itertools.chain(
             scope.changes or (),
             read_changes(connection, stored_sets, tables, few=few),
-            vacated(connection, target, list(writer.left)),
+            vacated(writer, list(writer.left)),
         )
         for seeds in bundles(stored, changes):
             writer.apply(seeds)

@@ -56,7 +56,7 @@ def _repair(connection: Connection, stored: Stored, portion: Portion, chunk: lis
     else:
         seeds.direct = {tuple(scope) for _, _, scope, _ in chunk}
     with writing(connection, stored, run, wait=None) as writer:
-        for moved in bundles(stored, vacated(connection, target, list(pending_sets(connection, target)))):
+        for moved in bundles(stored, vacated(writer, list(pending_sets(connection, target)))):
             writer.apply(moved)
         writer.apply(seeds)
     return writer.counts

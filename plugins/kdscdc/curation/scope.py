@@ -72,7 +72,9 @@ def bundles(stored: Stored, changes: Iterable[Change]) -> Iterator[Seeds]:
     yield from gathering.values()
 
 
-def scope_chunks(connection: Connection, stored: Stored, seeds: Seeds) -> Generator[list[Any], None, None]:
+def scope_chunks(
+    connection: Connection, stored: Stored, seeds: Seeds, locate: bool = False
+) -> Generator[list[Any], None, None]:
     """Rows of the scope's columns as text, a position, and the key's partitions if they are known."""
     if not len(seeds):
         return
@@ -82,7 +84,7 @@ def scope_chunks(connection: Connection, stored: Stored, seeds: Seeds) -> Genera
         paths=tuple(sorted(seeds.starts)),
         direct=bool(seeds.direct),
         placed=bool(seeds.placed),
-        locate=bool(target.anchor) and (seeds.repair or target.strategy != "append_only"),
+        locate=locate and bool(target.anchor) and (seeds.repair or target.strategy != "append_only"),
     )
     parameters = {"source_database": seeds.source_database}
     given = {f"k{number}_": rows for number, rows in seeds.starts.items()}

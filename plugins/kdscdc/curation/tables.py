@@ -64,9 +64,7 @@ def sync_target(connection: Connection, pipeline: Pipeline, target: Target, loss
 
 
 def _column_types(connection: Connection, target: Target) -> dict[str, str]:
-    # The comparison fails for a type with no equality, such as json, which no strategy could compare.
-    select, columns = render("curation/sql/select.sql", target=target), names(target.columns)
-    statement = f"select * from ({select}) as q where ({columns}) = ({columns}) limit 0"
+    statement = f"{render('curation/sql/select.sql', target=target)} limit 0"
     try:
         result = connection.execute(statement, {"source_database": ""}).pgresult
     except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError) as error:
@@ -77,6 +75,9 @@ def _column_types(connection: Connection, target: Target) -> dict[str, str]:
         ([result.ftype(n) for n in range(result.nfields)], [result.fmod(n) for n in range(result.nfields)]),
     )
     types = {column: kind for column, (kind,) in zip(target.columns, found, strict=True)}
+    if loose := [column for column, kind in types.items() if kind.removesuffix("[]") in ("json", "xml")]:
+        expected = f"expected jsonb or text for {loose[0]}: {types[loose[0]]} values cannot be compared"
+        raise mistake(target.file, "SELECT", expected)
     if target.partition and target.partition.by == "month" and types[target.partition.column] not in _DATE_TYPES:
         raise mistake(target.file.with_suffix(".yaml"), "partition.column", "expected a date or a timestamp")
     return types

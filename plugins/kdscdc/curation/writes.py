@@ -46,6 +46,8 @@ class Writer:
     counts: Counts = Counts()
     statements: dict[str, None] = field(default_factory=dict)
     """The distinct statements that ran, in order."""
+    prunes: bool = True
+    """Whether a key is looked up only in the partitions where it is known to be."""
     left: set[int] = field(default_factory=set)
     """The sets that were pending, and still are."""
 
@@ -53,7 +55,7 @@ class Writer:
         if seeds.incomplete:
             statement = "update cdc.targets set stale_since = now() where name = %s"
             self.connection.execute(statement, (self.stored.target.name,))
-        for chunk in scope_chunks(self.connection, self.stored, seeds):
+        for chunk in scope_chunks(self.connection, self.stored, seeds, self.prunes):
             self._write(seeds, chunk)
 
     def _write(self, seeds: Seeds, chunk: list[Any]) -> None:
@@ -72,6 +74,11 @@ class Writer:
             *counts, repeated = self._execute(statement, parameters)
         except errors.UniqueViolation:
             counts, repeated = [], 1
+        except errors.NotNullViolation as error:
+            column = error.diag.column_name
+            raise KdscdcError(
+                f"The SELECT of {target.name} gives a null {column}. Filter such rows out, or coalesce it."
+            ) from None
         if repeated:
             raise KdscdcError(f"The SELECT of {target.name} gives several rows for one key ({', '.join(target.key)}).")
         self.counts += Counts(len(chunk), *counts)

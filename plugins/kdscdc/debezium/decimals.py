@@ -94,3 +94,8 @@ def decimal_decoder(column: ColumnType, schema: FieldSchema | None, modes: Modes
         return special
 
     return decode
+
+
+def without_trailing_zeros(decoder: Decoder) -> Decoder:
+    """As keys, 1.0 and 1.00 are one row."""
+    return lambda value: f"{Decimal(decoder(value)).normalize(_EXACT):f}"

@@ -1,5 +1,6 @@
 """From a message body to a change envelope, or to the reason why it is none."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Callable, Set
@@ -7,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from kdscdc.debezium.mending import mend
 from kdscdc.debezium.position import Source
 
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024
@@ -22,8 +24,10 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 class RefusedError(Exception):
     """A message that goes to quarantine. The detail never quotes the row."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, reason: Reason, detail: str, table: str | None = None) -> None:
         super().__init__(detail)
+        self.table = table
+        """The table that the message is about, if that much is known."""
         self.reason = reason
         self.detail = detail
 
@@ -37,6 +41,8 @@ class Envelope(msgspec.Struct, gc=False):
     ts_us: int | None = None
     schema: msgspec.Raw = _ABSENT
     payload: "Envelope | None" = None
+    damaged: bool = msgspec.field(default=False, name="__kdscdc_damaged")
+    """Whether some text was not Unicode, and now holds U+FFFD."""
 
 
 _decode = msgspec.json.Decoder(Envelope).decode
@@ -80,6 +86,11 @@ def _open_other(body: bytes, problem: str, is_bare_row: Callable[[Set[str]], boo
     try:
         message = msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        mended, damaged = mend(body) or (body, False)
+        with contextlib.suppress(RefusedError):
+            if mended != body and (envelope := open_envelope(mended, is_bare_row)):
+                envelope.damaged |= damaged
+                return envelope
         raise RefusedError("malformed", f"The message is not JSON in UTF-8 ({error}).") from None
     match message:
         case {"Type": "Notification", "Message": str(wrapped)}:

@@ -1,6 +1,5 @@
 """From a message body to a typed event of a declared table."""
 
-import contextlib
 import functools
 import zlib
 from bisect import bisect_right
@@ -11,7 +10,7 @@ from typing import Any
 import msgspec
 
 from kdscdc.debezium.encoding import Decoder, FieldSchema, Gap, Modes, UnstorableError, WrongModeError
-from kdscdc.debezium.envelope import MAX_MESSAGE_BYTES, Envelope, RefusedError, open_envelope
+from kdscdc.debezium.envelope import Envelope, RefusedError, open_envelope
 from kdscdc.debezium.position import Position, Source, locate, with_partial
 from kdscdc.debezium.types import ColumnType
 from kdscdc.debezium.values import DECODING_ERRORS, decoder_for
@@ -40,8 +39,6 @@ class Opened(msgspec.Struct, gc=False):
     envelope: Envelope
     shape: Shape
     source_database: str
-    damaged: bool
-    """Whether bytes that are not UTF-8 were replaced."""
 
 
 class Event(msgspec.Struct, gc=False):
@@ -95,24 +92,12 @@ class Reader:
 
     def open(self, body: bytes) -> Opened | None:
         """The first half of `read`: it finds out which table a message is for."""
-        try:
-            envelope, damaged = open_envelope(body, self._is_bare_row), False
-        except RefusedError as refusal:
-            envelope, damaged = self._salvage(body, refusal), True
-        if not envelope:
+        if not (envelope := open_envelope(body, self._is_bare_row)):
             return None
         source = envelope.source
         assert source
         place = self._place(source.schema, source.table, source.name, source.db)
-        return Opened(envelope, *place, damaged) if place else None
-
-    def _salvage(self, body: bytes, refusal: RefusedError) -> Envelope:
-        """Bytes that are not UTF-8 may still leave the key readable, and then the row must hide."""
-        mended = body.decode(errors="replace").encode() if len(body) <= MAX_MESSAGE_BYTES else body
-        with contextlib.suppress(RefusedError):
-            if mended != body and (envelope := open_envelope(mended, self._is_bare_row)):
-                return envelope
-        raise refusal
+        return Opened(envelope, *place) if place else None
 
     def _find_place(self, schema: str | None, table: str, connector: str | None, db: str) -> tuple[Shape, str] | None:
         shape = self._shapes.get((schema, table)) or self._shapes.get((None, table))
@@ -120,8 +105,9 @@ class Reader:
             name = f"{schema}.{table}" if schema else table
             if table in self._ignored_tables or name in self._ignored_tables:
                 return None
+            shown = printable(name)
             raise RefusedError(
-                "unsupported", f"Table {printable(name)} is not declared: add it to `tables` or `ignored_tables`."
+                "unsupported", f"Table {shown} is not declared: add it to `tables` or `ignored_tables`.", shown
             )
         if any(name and printable(name) != name for name in (schema, connector, db)):
             raise RefusedError("malformed", "`source.db`, `source.schema` or `source.name` is not a name.")
@@ -143,7 +129,19 @@ class Reader:
 
     def decode(self, opened: Opened) -> Event:
         """The second half of `read`."""
-        envelope, shape, database, damaged = opened.envelope, opened.shape, opened.source_database, opened.damaged
+        try:
+            return self._decode(opened)
+        except RefusedError as refusal:
+            refusal.table = opened.shape.name
+            raise
+
+    def _decode(self, opened: Opened) -> Event:
+        envelope, shape, database, damaged = (
+            opened.envelope,
+            opened.shape,
+            opened.source_database,
+            opened.envelope.damaged,
+        )
         source, op = envelope.source, envelope.op
         assert source and op
         envelope_time = envelope.ts_us or (envelope.ts_ms or 0) * 1000
@@ -163,7 +161,7 @@ class Reader:
         decoders = self._decoders(shape, bytes(envelope.schema))
         if op == "d":
             # Unless the replica identity is FULL, the rest of `before` holds dummy values.
-            self._read_carefully(event, shape, decoders[: shape.key_size], _before(envelope), damaged)
+            self._read_carefully(event, shape, decoders[: shape.key_size], _key_before(envelope, shape), damaged)
             event.values = []
         elif damaged or not self._read_quickly(event, shape, decoders, envelope.after):
             self._read_carefully(event, shape, decoders, envelope.after, damaged)
@@ -217,8 +215,12 @@ class Reader:
         self.unknown_columns.update((shape.name, printable(name)) for name in row.keys() - shape.columns.keys())
 
 
-def _before(envelope: Envelope) -> Any:
+def _key_before(envelope: Envelope, shape: Shape) -> dict[str, Any] | None:
+    """The other fields stay undecoded, so that nothing in them can keep a deleted row alive."""
     try:
-        return msgspec.json.decode(envelope.before)
+        fields = msgspec.json.decode(envelope.before, type=dict[str, msgspec.Raw])
+        return {
+            name: msgspec.json.decode(fields[name]) for name in list(shape.columns)[: shape.key_size] if name in fields
+        }
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None

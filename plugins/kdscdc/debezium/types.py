@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 _ALIASES = {
     "bool": "boolean",
+    "char": "varchar",
+    "character": "varchar",
     "character varying": "varchar",
     "decimal": "numeric",
     "float8": "double precision",

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from kdscdc.debezium.decimals import SPECIAL_NUMBERS, decimal_decoder, fit
+from kdscdc.debezium.decimals import SPECIAL_NUMBERS, decimal_decoder, fit, without_trailing_zeros
 from kdscdc.debezium.encoding import Decoder, FieldSchema, Gap, Modes, UnstorableError
 from kdscdc.debezium.times import decode_date, time_decoder, timestamp_decoder
 from kdscdc.debezium.types import INTEGER_BITS, ColumnType
@@ -46,6 +46,7 @@ def decoder_for(column: ColumnType, schema: FieldSchema | None, modes: Modes, *,
             decoder = _bytes("base64" if schema and schema.type == "bytes" else modes.binary)
         case "numeric":
             decoder = decimal_decoder(column, schema, modes)
+            decoder = without_trailing_zeros(decoder) if indexed and not column.precision else decoder
         case "timestamp" | "timestamptz":
             return timestamp_decoder(column, schema, modes)
         case "time":

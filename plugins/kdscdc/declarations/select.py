@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -15,6 +16,8 @@ from sqlglot.tokenizer_core import TokenType
 
 from kdscdc.declarations.files import mistake, read_text
 from kdscdc.declarations.tables import Input
+
+_MAX_DEPTH = 12
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Select:
     columns: tuple[str, ...]
     reads: Mapping[Input, tuple[str, ...]]
     origins: Mapping[str, Origin]
+    computed: frozenset[str]
+    """The columns that are more than a copy or a cast of an input's column."""
+    casts: frozenset[str]
+    windows: tuple[frozenset[str], ...]
+    """For each window function, the names of the columns that it partitions by."""
 
 
 def read_select(path: Path, inputs: Mapping[str, Input]) -> Select:
@@ -74,11 +82,49 @@ def read_select(path: Path, inputs: Mapping[str, Input]) -> Select:
         if isinstance(copied := output.unalias(), exp.Column) and copied.table in sources
     }
     columns = tuple(query.named_selects)
-    if len(set(columns)) < len(columns) or any(name.startswith("_") for name in columns):
-        raise mistake(path, "SELECT", "expected a name of its own for each column, with no leading underscore")
+    if wrong := sorted({name for name in columns if columns.count(name) > 1 or name.startswith("_")}):
+        expected = f"expected a name of its own for each column, with no leading underscore; found {', '.join(wrong)}"
+        raise mistake(path, "SELECT", expected)
     ends = (token.start for token in Postgres().tokenize(text) if token.token_type == TokenType.SEMICOLON)
     ordered = {source: tuple(name for name in source.columns if name in names) for source, names in reads.items()}
-    return Select(text[: next(ends, None)].strip(), normalized, columns, ordered, origins)
+    return Select(
+        text=text[: next(ends, None)].strip(),
+        normalized=normalized,
+        columns=columns,
+        reads=ordered,
+        origins=origins,
+        computed=frozenset(name for number, name in enumerate(columns) if not _gives_a_copy(top, number)),
+        casts=frozenset(output.alias_or_name for output in query.selects if isinstance(output.unalias(), exp.Cast)),
+        windows=tuple(
+            frozenset(part.name for part in window.args.get("partition_by") or ())
+            for window in query.find_all(exp.Window)
+            if window.args.get("partition_by") or not window.alias
+        ),
+    )
+
+
+def _gives_a_copy(scope: Scope, number: int, depth: int = 0) -> bool:
+    """Whether an output holds an input column's values, through any subqueries and unions. In doubt, it does."""
+    if depth > _MAX_DEPTH:
+        return True
+    if scope.set_operation_scopes:
+        return all(_gives_a_copy(branch, number, depth + 1) for branch in scope.set_operation_scopes)
+
+    def is_copy(value: Any) -> bool:
+        if isinstance(value, exp.Alias | exp.Paren | exp.Cast):
+            return is_copy(value.this)
+        if isinstance(value, exp.Coalesce):
+            return all(map(is_copy, [value.this, *value.expressions]))
+        source = scope.sources.get(value.table) if isinstance(value, exp.Column) else None
+        if (
+            isinstance(source, Scope)
+            and isinstance(inner := source.expression, exp.Query)
+            and value.name in inner.named_selects
+        ):
+            return _gives_a_copy(source, inner.named_selects.index(value.name), depth + 1)
+        return isinstance(value, exp.Column)
+
+    return not isinstance(scope.expression, exp.Select) or is_copy(scope.expression.selects[number])
 
 
 def _inputs_of(scope: Scope, inputs: Mapping[str, Input], path: Path) -> dict[str, Input]:

@@ -72,7 +72,7 @@ class Table:
     def relation_links(self) -> tuple[str, ...]:
         """The link columns that the relation holds besides its key."""
         assert self.relation
-        return tuple(name for name in self.link if name not in self.key and name not in self.relation.key)
+        return tuple(name for name in self.link if name not in (*self.key, *self.relation.key, self.relation.tenant))
 
     @property
     def log(self) -> str:
@@ -107,7 +107,7 @@ class Input:
             columns["business_date"] = ("_business_date", "date")
         columns |= {name: (name, str(column)) for name, column in table.columns.items()}
         if table.routed:
-            columns["tenant_id"] = ("_store", str(table.tenant_type))
+            columns.setdefault("tenant_id", ("_store", str(table.tenant_type)))
         if self.is_log:
             columns |= {name: (f"_{name}", kind) for name, kind in _HISTORY_COLUMNS.items()}
         return columns
@@ -182,8 +182,6 @@ def _check_columns(path: Path, table: str, declared: TableFile) -> None:
                 expected = f"expected a column of type {', '.join(sorted(allowed))}; {name} is {column}"
                 raise mistake(path, f"tables.{table}.{field}", expected)
     reserved = _ENGINE_COLUMNS | (_HISTORY_COLUMNS.keys() if declared.history else set())
-    if route and route.tenant != "tenant_id":
-        reserved.add("tenant_id")
     for name in declared.columns:
         if name in reserved or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
             expected = f"expected a name of at most {MAX_NAME_BYTES} bytes that the engine does not use itself"
@@ -196,6 +194,12 @@ def _check_route(path: Path, table: Table) -> None:
         raise mistake(path, field, "expected a shorter name; `source` can keep the long one")
     if table.relation and len(table.relation.key) != len(table.key):
         raise mistake(path, f"{field}.relation.key", f"expected one name for each of {', '.join(table.key)}")
+    linked = dict(zip(table.link, parent.key, strict=False)) if parent else {}
+    if table.routed and "tenant_id" in table.columns and "tenant_id" not in (table.tenant, linked.get("tenant_id")):
+        expected = (
+            "expected it to be the route's `tenant`, or to link to the parent's tenant_id; or leave it undeclared"
+        )
+        raise mistake(path, f"{field}.columns.tenant_id", expected)
     if not parent:
         return
     if not parent.routed:

@@ -174,6 +174,12 @@ def _check_paths(path: Path, target: Target) -> None:
         if source not in starts:
             expected = f"expected a path from {source.name}: the SELECT reads it, so its changes would be missed"
             raise mistake(path, "changed_keys", expected)
+    if computed := [name for name in target.scope if name in target.select.computed]:
+        expected = (
+            f"expected plain columns, since a path can only give a table's own values; {computed[0]} is computed. "
+            "Keep it in `key`, and name a `scope` without it"
+        )
+        raise mistake(path, "scope", expected)
     for n, key_path in enumerate(target.paths):
         if key_path.start.input not in target.select.reads:
             raise mistake(path, f"changed_keys.{n}.from", "expected a table that the SELECT reads")

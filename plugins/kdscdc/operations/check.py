@@ -11,6 +11,7 @@ from kdscdc.db.connection import Connection, describe, use_indexes
 from kdscdc.db.statements import columnar
 from kdscdc.declarations.files import mistake
 from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.declarations.tables import MAPPING_COLUMNS
 from kdscdc.declarations.targets import Target
 from kdscdc.operations.upgrade import derive_tables
 
@@ -45,8 +46,20 @@ def _check_target(connection: Connection, stored: Stored) -> Iterator[str]:
             connection.execute(f"explain {statement}", parameters)
         except psycopg.Error as error:
             raise mistake(target.file, field, f"PostgreSQL refuses it: {describe(error)}") from None
-    if computed := [name for name in target.scope if name not in target.select.origins]:
-        yield f"{target.name}: {computed[0]} is computed, so no index finds a key's rows. Select a plain column."
+    if casts := [name for name in target.scope if name in target.select.casts]:
+        yield f"{target.name}: {casts[0]} is cast, so no index finds a key's rows. Select the plain column."
+    origins = target.select.origins
+    scope_columns = {origins[name].column if name in origins else name for name in target.scope}
+    if not all(scope_columns <= window for window in target.select.windows):
+        yield (
+            f"{target.name}: a window function reaches beyond the scope, so one row can change others that are not "
+            "recomputed. Make the window's partition the scope."
+        )
+    for source, columns in target.select.reads.items():
+        for column in sorted(
+            MAPPING_COLUMNS.keys() & source.table.columns.keys() & set(columns) if source.table.mapped else ()
+        ):
+            yield f"{target.name}: {source.name}.{column} is the table's own column, and not the tenant mapping's."
     if target.partition and not target.anchor and target.strategy != "append_only":
         yield f"{target.name}: {_EVERY_PARTITION}"
 

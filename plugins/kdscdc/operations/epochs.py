@@ -49,15 +49,18 @@ def start_epoch(
         epochs = sorted({*known.epochs, since})
         if len(epochs) > MAX_EPOCHS:
             raise KdscdcError(f"{source} already has {MAX_EPOCHS} epochs, which is the limit.")
-        # The high-water mark may be from the wrong side of the restart. The alarm stays until the replay is done.
+        # The mark stays if it is from before both the new epoch and the restart, so that a late `since` is noticed.
+        start = min(since, known.restarted_after or since)
+        keep = bool(known.high_water_at and known.high_water_at < since and known.high_water_at <= start)
         connection.execute(
-            "update cdc.sources set epochs = %s, high_water = null where pipeline = %s and source_database = %s",
-            (epochs, pipeline.name, source),
+            "update cdc.sources set epochs = %s, high_water = case when %s then high_water end "
+            "where pipeline = %s and source_database = %s",
+            (epochs, keep, pipeline.name, source),
         )
         parameters = Router(connection, pipeline, source, set_id).parameters | {"since": since, "epochs": epochs}
         for log in (each for each in pipeline.inputs.values() if each.is_log):
             connection.execute(render("operations/sql/renumber_log.sql", carried=pipeline.carried(log)), parameters)
-    messages = replay_batches(connection, pipeline, batches_since_source_time(connection, pipeline, since), run, track)
+    messages = replay_batches(connection, pipeline, batches_since_source_time(connection, pipeline, start), run, track)
     # If `since` was too late, the replay has found the log still falling, and the alarm must stay.
     connection.execute(
         "update cdc.sources set restarted_after = null where pipeline = %s and source_database = %s "

@@ -1,5 +1,6 @@
 """Erasure: one row's content leaves the warehouse, and a mark on its key keeps it from coming back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kdscdc.curation.changed_keys import recording
@@ -8,6 +9,8 @@ from kdscdc.db.locks import pipeline_transaction
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import name, render
 from kdscdc.debezium.encoding import Gap
+from kdscdc.debezium.envelope import RefusedError
+from kdscdc.debezium.position import token_of
 from kdscdc.debezium.reader import Key
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
@@ -18,7 +21,7 @@ from kdscdc.routing.router import Router, source_databases
 from kdscdc.staging.key_changes import as_text
 from kdscdc.staging.layout import current_layouts, fillable
 from kdscdc.staging.mirror import Mirror
-from kdscdc.staging.outcomes import SEARCHABLE_KEY_LENGTH
+from kdscdc.staging.outcomes import may_be_about
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,7 @@ def find(connection: Connection, pipeline: Pipeline, table: Table, key: Key, sou
     sources = [each for each in sources_with_row(connection, table, key) if source in (None, each)]
     if len(sources) > 1:
         raise KdscdcError(f"{' and '.join(sources)} each have this key. Choose one with --source-database.")
-    parameters = {
-        "pipeline": pipeline.name,
-        "table": table.name,
-        "sources": sources,
-        "key": list(text),
-        "needle": text[0].encode() if len(text) == 1 and len(text[0]) >= SEARCHABLE_KEY_LENGTH else None,
-    }
-    refused = connection.execute(render("operations/sql/refused_with_key.sql"), parameters).fetchall()
+    refused = list(_refused_messages(connection, pipeline, table, text, sources))
     if not sources and not refused:
         raise KdscdcError(f"{table.name} has no row {','.join(text)}. `kdscdc trace` looks in every table.")
     landed = {
@@ -68,6 +64,53 @@ def find(connection: Connection, pipeline: Pipeline, table: Table, key: Key, sou
         {arrival for arrival, is_quarantine in refused if is_quarantine},
         logged,
     )
+
+
+def former_keys(connection: Connection, pipeline: Pipeline, table: Table, key: Key, source: str) -> list[Key]:
+    """The keys that the row had before primary key updates that landing still shows, unless they are in use again."""
+    keys = [key]
+    for known in keys:
+        tokens = [
+            token_of(event.position)
+            for _, event in landed_events(connection, pipeline, known)
+            if event.position and (event.table, event.source_database, event.op) == (table.name, source, "c")
+        ]
+        for token, old_key in connection.execute(
+            "select token, old_key from cdc.key_changes "
+            "where token = any(%s) and staging_table = %s and source_database = %s and old_key is not null",
+            (tokens, table.staging, source),
+        ).fetchall():
+            [(deleted_at,)] = connection.execute(
+                f"select case when _state = 'deleted' then _delete_position end from {name('staging', table.staging)} "
+                f"where {has_key(table.key)} and source_database = %s",
+                (*old_key, source),
+            )
+            if deleted_at and token_of(deleted_at) == token and tuple(old_key) not in map(as_text, keys):
+                keys.append(tuple(old_key))
+    return keys[1:]
+
+
+def _refused_messages(
+    connection: Connection, pipeline: Pipeline, table: Table, key: tuple[str, ...], sources: list[str]
+) -> Iterator[tuple[int, bool]]:
+    """The arrival of each, and whether it is in quarantine or in landing."""
+    parameters = {"pipeline": pipeline.name, "table": table.name, "sources": sources, "key": list(key)}
+    reader = pipeline.reader({})
+    with connection.transaction(), connection.cursor("refused", binary=True) as found:
+        found.execute(render("operations/sql/refused_messages.sql"), parameters)
+        for arrival, in_quarantine, keyed, body in found:
+            try:
+                # One that was refused under other settings may be readable by now.
+                event = reader.read(body)
+                about = bool(
+                    event
+                    and (event.table, as_text(event.key)) == (table.name, key)
+                    and (not sources or event.source_database in sources)
+                )
+            except RefusedError as refusal:
+                about = len(key) == 1 and may_be_about(body, refusal, table.name, key[0])
+            if keyed or about:
+                yield arrival, in_quarantine
 
 
 @retry_conflicts

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from kdscdc.curation.curate import last_error
 from kdscdc.db.connection import Connection
 from kdscdc.db.statements import name, render
 from kdscdc.declarations.pipeline import Pipeline
@@ -26,10 +27,10 @@ class TargetStatus:
     backlog_keys: int
     backlog_seconds: float
     last_success: datetime | None
-    error: str | None
     keys_in_last_day: int
     rows_written_last_day: int
     stale_seconds: float | None
+    error: str | None
     documents: DocumentStatus | None
 
 
@@ -123,7 +124,11 @@ def _target_status(connection: Connection, target: Target) -> TargetStatus:
     has_documents = (
         target.collection and connection.execute("select from cdc.targets where name = %s", (target.name,)).rowcount
     )
-    return TargetStatus(*row, documents=_document_status(connection, target) if has_documents else None)  # type: ignore[misc]
+    return TargetStatus(
+        *row,
+        error=last_error(connection, target),
+        documents=_document_status(connection, target) if has_documents else None,
+    )  # type: ignore[misc]
 
 
 def _document_status(connection: Connection, target: Target) -> DocumentStatus:

@@ -10,6 +10,7 @@ from kdscdc.db.connection import Connection, connect
 from kdscdc.db.locks import pipeline_transaction
 from kdscdc.db.losses import Losses
 from kdscdc.db.runs import Run
+from kdscdc.db.statements import name
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.intake.landing import ensure_partition
 from kdscdc.routing.mappings import reroute_store
@@ -44,3 +45,15 @@ def derive_tables(
             with recording(connection, pipeline.name, Run()) as set_id:
                 for source in source_databases(connection, pipeline.name):
                     reroute_store(Router(connection, pipeline, source, set_id), None)
+
+
+def rows_at_stake(connection: Connection, pipelines: Sequence[Pipeline], discarded: str) -> int:
+    """How many rows the target or table has that `--discard` names, or whose column it names."""
+    table = discarded.partition(".")[0]
+    holders = [name("curated", table), *(name("staging", f"{pipeline.name}_{table}") for pipeline in pipelines)]
+    return sum(
+        rows
+        for holder in holders
+        if connection.execute("select where to_regclass(%s) is not null", (holder,)).rowcount
+        for (rows,) in connection.execute(f"select count(*) from {holder}")
+    )

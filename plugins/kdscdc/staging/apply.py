@@ -1,10 +1,13 @@
 """Applying one table's events of a batch: truncates, then each row's events, then the history log."""
 
+import msgspec
+
 from kdscdc.debezium.position import Position
 from kdscdc.debezium.reader import Event, Reader
+from kdscdc.declarations.tables import Table
 from kdscdc.routing.router import warn_of_move
 from kdscdc.staging import truncates
-from kdscdc.staging.fold import apply
+from kdscdc.staging.fold import Row, apply
 from kdscdc.staging.history import log_events
 from kdscdc.staging.key_changes import Inheritance
 from kdscdc.staging.mirror import Mirror
@@ -39,6 +42,7 @@ def stage_table(
         earlier = row.newest
         if row.state == "erased":
             letters[event.arrival] = ERASED
+            _follow_route(table, row, event)
         elif apply(row, event, width):
             letters[event.arrival] = APPLIED
             # The router warns of a move from the stored row. One inside the batch shows only here.
@@ -59,3 +63,12 @@ def stage_table(
     if table.history:
         log_events(mirror.router, table, (event for event in events if letters[event.arrival] != ERASED), replay)
     return suspects
+
+
+def _follow_route(table: Table, row: Row, event: Event) -> None:
+    """An erased row takes no content, but its children must still follow it to another tenant."""
+    if event.values:
+        kept = {*table.key, *table.route_columns}
+        values = [value if name in kept else None for name, value in zip(table.columns, event.values, strict=True)]
+        apply(row, msgspec.structs.replace(event, values=values), len(values))
+        row.state = "erased"

@@ -47,7 +47,7 @@ def apply(row: Row, event: Event, width: int) -> bool:
     if event.op == FILL:
         newer = False
     elif position is None:
-        newer = later
+        newer = later or (row.state == "hidden" and event.arrival == row.arrival and not event.refusal)
     elif row.position is None:
         newer = later or row.delete_position is not None
     else:
@@ -107,7 +107,8 @@ def _fill(row: Row, event: Event, width: int) -> None:
         elif cell and offered:
             better = is_newer(offered, cell) or (event.op == FILL and token_of(offered) == token_of(cell))
         else:
-            better = False
+            # With no positions to compare, only the row's own newest event knows better.
+            better = offered == NO_POSITION and event.arrival == row.arrival
         if better:
             _set(row, index, None if unknown else value, offered, width)
             if offered == row.position and event.op != FILL and not unknown:

@@ -43,6 +43,7 @@ class Inheritance:
         self._connection = mirror.router.connection
         self._place = {"table": mirror.table.staging, "source_database": mirror.router.source_database}
         self._batch: dict[TextKey, list[Event]] = {}
+        self._found: dict[tuple[KeyChange, str], Any] = {}
 
     def fills(self, rows: Mapping[Key, Row]) -> list[Event]:
         """An event for each create that this batch can give an inherited value."""
@@ -66,7 +67,7 @@ class Inheritance:
         while waiting := [change for change in waiting if change not in changes]:
             changes |= dict.fromkeys(waiting)
             waiting = self._leaving([change.new_key for change in waiting])
-        return [self._fill(change) for change in changes]
+        return [self._fill(change) for change in sorted(changes, key=lambda change: token_of(change.position))]
 
     def _pair(self, halves: Sequence[tuple[Position, Event]]) -> list[KeyChange]:
         """Store each half, and return the key changes that are now whole."""
@@ -92,32 +93,44 @@ class Inheritance:
         return _changes(self._connection.execute(render("staging/sql/find_key_changes.sql"), parameters))
 
     def _fill(self, change: KeyChange) -> Event:
-        values = [
-            self._value(change, column) if column in change.inherited else Gap.UNCHANGED
-            for column in self._mirror.columns
-        ]
+        self._found |= {
+            (change, column): self._value(change, column)
+            for column in change.inherited
+            if column in self._mirror.columns
+        }
+        values = [self._found.get((change, column), Gap.UNCHANGED) for column in self._mirror.columns]
         key = self._batch[change.new_key][0].key if change.new_key in self._batch else change.new_key
         position = with_partial(change.position, False)
         return Event(self._mirror.table.name, self._place["source_database"], FILL, key, values, position, 0, 0, None)
 
     def _value(self, change: KeyChange, column: str) -> Any:
         """The old key's newest available value before the change, or Gap.UNCHANGED if none has come yet."""
-        newest, value = None, Gap.UNKNOWN
-        for position, offered in self._offers(change, column):
-            if offered is not Gap.UNCHANGED and is_newer(change.position, position):
-                position = with_partial(position, offered is Gap.UNKNOWN)
-                if newest is None or is_newer(position, newest):
-                    newest, value = position, offered
-        earlier = self._connection.execute(
+        while True:
+            newest, value = None, Gap.UNKNOWN
+            for position, offered in self._offers(change, column):
+                if offered is not Gap.UNCHANGED and is_newer(change.position, position):
+                    position = with_partial(position, offered is Gap.UNKNOWN)
+                    if newest is None or is_newer(position, newest):
+                        newest, value = position, offered
+            # The old key may have inherited the value itself, and this batch may just have found a better one.
+            former = self._former(change, column, newest) if newest else None
+            if former and (inherited := self._found.get((former, column), Gap.UNCHANGED)) is not Gap.UNCHANGED:
+                return inherited
+            if value is not Gap.UNKNOWN:
+                return value
+            if not former or (former, column) in self._found:
+                return Gap.UNCHANGED
+            change = former
+
+    def _former(self, change: KeyChange, column: str, position: Position) -> KeyChange | None:
+        """The key change at this position by which the old key came to be, if the column was inherited in it."""
+        found = self._connection.execute(
             "select old_key, new_key, create_position, inherited from cdc.key_changes where token = %(token)s "
             "and staging_table = %(table)s and source_database = %(source_database)s and %(column)s = any(inherited)",
-            self._place | {"token": newest and token_of(newest), "column": column},
+            self._place | {"token": token_of(position), "column": column},
         )
-        for former in _changes(earlier):
-            if former.new_key == change.old_key and token_of(former.position) < token_of(change.position):
-                inherited = self._value(former, column)
-                value = value if inherited is Gap.UNCHANGED else inherited
-        return Gap.UNCHANGED if value is Gap.UNKNOWN else value
+        earlier = token_of(position) < token_of(change.position)
+        return next((former for former in _changes(found) if earlier and former.new_key == change.old_key), None)
 
     def _offers(self, change: KeyChange, column: str) -> Iterator[tuple[Position, Any]]:
         index = self._mirror.columns.index(column)

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 APPLIED, SUPERSEDED, IGNORED, QUARANTINED, ERASED = b"asiqe"
 NAMES = {"a": "applied", "s": "superseded", "i": "ignored", "q": "quarantined", "e": "erased"}
-SEARCHABLE_KEY_LENGTH = 16
+_SEARCHABLE_KEY_LENGTH = 16
 """A key this long can be recognized in a message that cannot be read. A shorter one would match by chance."""
 _NO_HASH = bytes(HASH_BYTES)
 
@@ -39,8 +39,9 @@ def record(
         erased = _erased_keys(connection, pipeline)
         for arrival, body in messages:
             if arrival in outcomes.refusals and letters.get(arrival) != ERASED:
-                unreadable = arrival not in outcomes.events
-                letters[arrival] = ERASED if unreadable and any(key in body for key in erased) else QUARANTINED
+                refusal = None if arrival in outcomes.events else outcomes.refusals[arrival]
+                gone = refusal and any(may_be_about(body, refusal, table, key) for table, key in erased)
+                letters[arrival] = ERASED if gone else QUARANTINED
     already_quarantined = _record_batches(connection, messages, outcomes)
     if replay:
         mended = [arrival for arrival, _ in messages if letters.get(arrival) != QUARANTINED]
@@ -52,9 +53,16 @@ def record(
         blank(connection, [arrival for arrival, letter in letters.items() if letter == ERASED])
 
 
-def _erased_keys(connection: Connection, pipeline: str) -> list[bytes]:
-    query = "select distinct key[1] from cdc.erasures where pipeline = %s and cardinality(key) = 1"
-    return [key.encode() for (key,) in connection.execute(query, (pipeline,)) if len(key) >= SEARCHABLE_KEY_LENGTH]
+def may_be_about(body: bytes, refusal: RefusedError, table: str, key: str) -> bool:
+    """For a message whose key cannot be read. One of another table only refers to the row."""
+    return (
+        refusal.table in (None, table) and len(key) >= _SEARCHABLE_KEY_LENGTH and key.encode().lower() in body.lower()
+    )
+
+
+def _erased_keys(connection: Connection, pipeline: str) -> list[tuple[str, str]]:
+    query = "select distinct table_name, key[1] from cdc.erasures where pipeline = %s and cardinality(key) = 1"
+    return connection.execute(query, (pipeline,)).fetchall()
 
 
 def _record_batches(connection: Connection, messages: Sequence[Message], outcomes: Outcomes) -> set[int]:
@@ -106,7 +114,7 @@ def _quarantine(
     new, again = [], []
     for arrival, body in refused:
         refusal, event = outcomes.refusals[arrival], outcomes.events.get(arrival)
-        row = (event.table, event.source_database, list(map(str, event.key))) if event else (None, None, None)
+        row = (event.table, event.source_database, list(map(str, event.key))) if event else (refusal.table, None, None)
         if arrival in already_quarantined:
             # An update, so that a replay does not bring back what was discarded.
             again.append((refusal.reason, refusal.detail, *row, arrival))

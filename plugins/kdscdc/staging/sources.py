@@ -5,7 +5,7 @@ from collections.abc import Iterable, Set
 from datetime import UTC, datetime, timedelta
 
 from kdscdc.db.connection import Connection
-from kdscdc.debezium.position import Position, follows_the_log, is_mysql, source_time_of, token_of
+from kdscdc.debezium.position import Position, as_number, follows_the_log, is_mysql, source_time_of, token_of
 
 log = logging.getLogger(__name__)
 
@@ -14,6 +14,7 @@ _MICROSECOND = timedelta(microseconds=1)
 # Source time is only roughly in log order: commits race, and MySQL may stamp a change when its statement starts.
 _SLACK = 5_000_000
 _MYSQL_SLACK = 600_000_000
+_MYSQL_ROW_SLACK = 60_000_000
 
 
 def as_datetime(microseconds: int) -> datetime:
@@ -30,13 +31,17 @@ def read_epochs(connection: Connection, pipeline: str) -> dict[str, list[int]]:
 
 
 def contradicts(position: Position, stored: Position) -> bool:
-    """Whether a row's event lost by position although it happened later, which one unbroken log never shows."""
-    return (
-        source_time_of(position) > source_time_of(stored)
-        and follows_the_log(position)
-        and follows_the_log(stored)
-        and not is_mysql(position)
-    )
+    """Whether a row's event lost by position although it happened later."""
+    return source_time_of(position) > source_time_of(stored) and follows_the_log(position) and follows_the_log(stored)
+
+
+def _slack(position: Position, high: Position, suspect: bool) -> int:
+    if not is_mysql(position):
+        return 0 if suspect else _SLACK
+    # A long transaction can span one rotation of the log, but hardly two.
+    if (as_number(high) >> 32) - (as_number(position) >> 32) > 1:
+        return _SLACK
+    return _MYSQL_ROW_SLACK if suspect else _MYSQL_SLACK
 
 
 def watch_log(
@@ -53,10 +58,8 @@ def watch_log(
     for position in streamed:
         if (token := token_of(position)) >= high_token:
             high, high_token = position, token
-        elif high:
-            slack = 0 if position in suspects else _MYSQL_SLACK if is_mysql(position) else _SLACK
-            if source_time_of(position) - source_time_of(high) > slack:
-                restarted_after = as_datetime(source_time_of(high))
+        elif high and source_time_of(position) - source_time_of(high) > _slack(position, high, position in suspects):
+            restarted_after = as_datetime(source_time_of(high))
     connection.execute(
         "insert into cdc.sources (pipeline, source_database, high_water) values (%s, %s, %s) "
         "on conflict (pipeline, source_database) do update set high_water = excluded.high_water",

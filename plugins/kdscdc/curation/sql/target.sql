@@ -1,4 +1,5 @@
 {# Pieces of SQL about one `target`, stored as `layout` says. #}
+{% from 'db/sql/macros.sql' import numbered_columns %}
 
 {#
     The tables that the SELECT reads: the live, routed rows of one source database. Each has only the columns that the
@@ -30,6 +31,17 @@ select {{ target.columns | names }} from (
 {{ target.select.text | verbatim }}
 ) as q
 where ({{ target.scope | names }}) is not null
+{%- endmacro %}
+
+{# Joins each row of `_scope` to the rows `q` that the SELECT gives for it. #}
+{% macro rows_of_scope() %}
+cross join lateral (
+    select * from (
+{{ target.select.text | verbatim }}
+    ) as q
+    where ({{ target.scope | names('q') }}) = ({{ numbered_columns(target.scope, '_scope') }})
+    offset 0
+) as q
 {%- endmacro %}
 
 {# The partition of a value: its tenant, or its month. Null stands for the partition of all odd dates. #}

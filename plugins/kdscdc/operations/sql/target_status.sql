@@ -1,10 +1,9 @@
-{# One target's backlog, last success, last error if it came after that, and writes of the last day. #}
+{# One target's backlog, last success, writes of the last day, and how long it has been stale. #}
 select
     backlog.sets,
     backlog.keys,
     coalesce(extract(epoch from now() - backlog.oldest), 0)::float8,
     (select max(finished_at) from cdc.curations where target = %(target)s and error is null),
-    (select error from cdc.curations where target = %(target)s order by finished_at desc limit 1),
     recent.keys_in,
     recent.written,
     (select extract(epoch from now() - stale_since)::float8 from cdc.targets where name = %(target)s)

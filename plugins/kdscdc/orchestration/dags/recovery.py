@@ -15,6 +15,7 @@ from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import KdscdcError
 from kdscdc.operations import recovery
+from kdscdc.operations.tenants import require_known
 from kdscdc.orchestration import signals
 from kdscdc.orchestration.context import clear_number, run_of
 from kdscdc.orchestration.dags.defaults import RECOVERY_POOL, new_dag
@@ -86,10 +87,14 @@ def full_refresh(dag_id: str, pipeline: Pipeline) -> DAG:
         def prepare() -> None:
             """Checks the form, fits the tables of changed targets, and applies mapping changes."""
             context = get_current_context()
-            _selection(pipeline, context["params"])
-            if not context["params"]["dry_run"]:
-                with warehouse(pipeline) as connection:
+            selection = _selection(pipeline, context["params"])
+            with warehouse(pipeline) as connection:
+                if not context["params"]["dry_run"]:
                     recovery.prepare_refresh(connection, pipeline, run_of(context))
+                try:
+                    require_known(connection, [pipeline], selection.tenants)
+                except KdscdcError as error:
+                    raise AirflowFailException(str(error)) from None
 
         prepare() >> [_refresh(pipeline, target) for target in pipeline.targets.values()]
     return dag
