@@ -146,6 +146,8 @@ def checksums(connection: Connection, schema: str) -> dict[str, tuple[int, int]]
     found = {}
     for target in kitchen_pipeline().targets.values():
         columns = names(column for column in target.columns if column != "event_id")
+        # dlt stores a time with no zone as one in UTC.
+        columns = columns.replace('"promised_at"', "promised_at::timestamp")
         [found[target.name]] = connection.execute(
             "select count(*), sum(jsonb_hash_extended(to_jsonb(r), 0)) "
             f"from (select {columns} from {name(schema, target.name)}) as r"

@@ -35,7 +35,10 @@ def measure(postgres: PostgresServer, small_rows: int, large_rows: int) -> dict[
             sum(read for _, read in new.values()) - sum(read for _, read in old.values())
             for old, new in zip(before, after, strict=True)
         ]
-        scanned = [table for table, (scans, _) in after[1].items() if scans > before[1].get(table, (scans,))[0]]
+        large_tables = large.connection.execute(
+            "select relname from pg_stat_user_tables where pg_relation_size(relid) > %s", (_LARGE_TABLE_BYTES,)
+        )
+        scanned = [table for (table,) in large_tables if after[1][table][0] > before[1][table][0]]
 
         sizes = large.connection.execute(
             "select case when relname like 'landing%' or relname like 'changed_key%' then 'expiring' else 'kept' end, "
@@ -58,13 +61,12 @@ def measure(postgres: PostgresServer, small_rows: int, large_rows: int) -> dict[
 
 
 def _reads(engine: Engine) -> dict[str, tuple[int, int]]:
-    """By table: sequential scans if it is large, and the rows and index entries that were read."""
+    """By table: sequential scans, and the rows and index entries that were read."""
     for connection in (engine.spare, engine.connection):
         connection.execute("select pg_stat_force_next_flush()")
     found = engine.connection.execute(
-        "select relname, case when pg_relation_size(relid) > %s then seq_scan else 0 end, seq_tup_read + "
+        "select relname, seq_scan, seq_tup_read + "
         "coalesce((select sum(idx_tup_read) from pg_stat_user_indexes as i where i.relid = t.relid), 0)::bigint "
-        "from pg_stat_user_tables as t",
-        (_LARGE_TABLE_BYTES,),
+        "from pg_stat_user_tables as t"
     )
     return {table: (scans, read) for table, scans, read in found}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import pytest
 from rich.console import Console
 from rich.table import Table
 
@@ -32,6 +33,14 @@ def _sqs_intake(postgres: PostgresServer) -> dict[str, float]:
         return sqs_intake.measure(lambda queue: land_from(engine.connection, "kds", "stub", queue, limits, Run()))
 
 
+def _catalog(postgres: PostgresServer, products: int) -> dict[str, Any]:
+    try:
+        return catalog.measure(postgres, products)
+    except pytest.skip.Exception as reason:
+        print(f"The catalog is not measured: {reason}")
+        return {}
+
+
 def parts(scale: float) -> dict[str, Callable[[PostgresServer], Any]]:
     return {
         "throughput": lambda postgres: peers.throughput(postgres, int(1_000_000 * scale)),
@@ -39,7 +48,7 @@ def parts(scale: float) -> dict[str, Callable[[PostgresServer], Any]]:
         "sqs_intake": _sqs_intake,
         "latency": lambda _: latency.measure(),
         "memory": lambda postgres: memory.measure(postgres, int(1_000_000 * scale)),
-        "catalog": lambda postgres: catalog.measure(postgres, int(50_000 * scale)),
+        "catalog": lambda postgres: _catalog(postgres, int(50_000 * scale)),
         "flatness": lambda postgres: flatness.measure(postgres, int(100_000 * scale), int(10_000_000 * scale)),
     }
 
