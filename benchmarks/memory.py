@@ -1,5 +1,6 @@
 """Each task's peak memory while a backlog drains, in a process of its own that has loaded what a task loads."""
 
+import logging
 import multiprocessing
 import os
 import tempfile
@@ -54,6 +55,7 @@ def _task(url: str, task: str, argument: Any) -> tuple[float, Any]:
 
         import kdscdc.orchestration.dags  # noqa: F401
 
+    logging.disable(logging.WARNING)
     pipeline, result = kitchen_pipeline(), None
     with connect(url) as connection:
         if task == "land":

@@ -1,7 +1,9 @@
 """This pipeline beside raw COPY, dlt with dbt, and a refresh of each touched store."""
 
 import statistics
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,15 +11,18 @@ import msgspec
 from benchmarks.contenders import Engine, RawCopy, StoreRefresh, checksums, open_engine, require_same_rows, settle
 from benchmarks.peer import running_peer
 from benchmarks.workload import DAYS, LARGE, SEED, SMALL, Batch, batches, median_seconds, new_kitchen
+from kdscdc import flow
 from kdscdc.db.connection import Connection, connect
+from kdscdc.db.runs import Run
 from kdscdc.db.statements import name, names
+from kdscdc.intake.landing import land
 from kdscdc.local.postgres import PostgresServer
 from kdscdc.local.traffic import Delivery
 
 
 def throughput(postgres: PostgresServer, rows: int) -> dict[str, Any]:
     kitchen, delivery = new_kitchen(), Delivery(SEED)
-    snapshot = list(kitchen.snapshot(rows, DAYS))
+    snapshot = tuple(kitchen.snapshot(rows, DAYS))  # The garbage collector would walk a list, in timed code.
     # Until the kitchens are full, the stream is all new orders.
     opening, large = batches(kitchen, delivery, 3, LARGE), batches(kitchen, delivery, 6, LARGE)
     small = batches(kitchen, delivery, 30, SMALL)
@@ -28,13 +33,13 @@ def throughput(postgres: PostgresServer, rows: int) -> dict[str, Any]:
         return {"large": median_seconds(load, large, warm_up=1), "small": median_seconds(load, small, warm_up=10)}
 
     seconds = {}
-    with open_engine(postgres.create_database("engine")) as engine:
+    with open_engine(postgres.create_database("store_refresh")) as engine:
         engine.map_stores(kitchen.stores_csv())
         engine.preload(snapshot)
         for batch in opening:
             engine.load(batch)
-    copied = postgres.create_database("store_refresh", "engine")
-    with open_engine(postgres.url("engine")) as engine:
+    # Copying pushes the original out of shared buffers. On the copy, the engine starts as warm as the peer does.
+    with open_engine(postgres.create_database("engine", "store_refresh")) as engine:
         seconds["raw COPY"] = race(RawCopy(engine.connection).load, engine.connection)
         before = _sizes(engine.connection)
         seconds["kdscdc"] = race(engine.load, engine.connection)
@@ -42,6 +47,7 @@ def throughput(postgres: PostgresServer, rows: int) -> dict[str, Any]:
         stored = {part: (size - before[part]) / events for part, size in _sizes(engine.connection).items()}
         written, changed = _written_and_changed(engine, last)
         ours = checksums(engine.connection, "curated")
+        profile = _profile(engine, batches(kitchen, delivery, 5, LARGE))
     postgres.drop_database("engine")
 
     url = postgres.create_database("peer")
@@ -54,7 +60,7 @@ def throughput(postgres: PostgresServer, rows: int) -> dict[str, Any]:
         require_same_rows(ours, dlt_and_dbt=checksums(connection, peer.schema))
     postgres.drop_database("peer")
 
-    with open_engine(copied) as engine:
+    with open_engine(postgres.url("store_refresh")) as engine:
         refresh = StoreRefresh(engine)
         seconds["store refresh"] = race(refresh.load, engine.connection)
         refresh.load(last)
@@ -64,9 +70,29 @@ def throughput(postgres: PostgresServer, rows: int) -> dict[str, Any]:
         "stored_rows": rows,
         "events_in_batch": {"large": statistics.median(map(len, large)), "small": statistics.median(map(len, small))},
         "seconds": seconds,
+        "profile": profile,
         "rows_written": written,
         "rows_changed": changed,
         "bytes_per_event": {"message": sum(map(len, last)) / len(last)} | stored,
+    }
+
+
+def _profile(engine: Engine, stream: list[Batch]) -> dict[str, dict[str, float]]:
+    """Each step alone, on one connection: its median seconds, and how many of them were Python's."""
+    connection, pipeline = engine.connection, engine.pipeline
+    timings: dict[str, list[tuple[float, float]]] = {}
+    for batch in stream:
+        steps = {
+            "land": partial(land, connection, pipeline.name, "benchmark", batch),
+            "stage": partial(flow.upsert_relations, connection, pipeline),
+        } | {each.name: partial(flow.drain_target, connection, pipeline, each) for each in pipeline.targets.values()}
+        for step, work in steps.items():
+            wall, cpu = time.perf_counter(), time.process_time()
+            work(Run())
+            timings.setdefault(step, []).append((time.perf_counter() - wall, time.process_time() - cpu))
+    return {
+        step: dict(zip(("seconds", "python_seconds"), map(statistics.median, zip(*found, strict=True)), strict=True))
+        for step, found in timings.items()
     }
 
 

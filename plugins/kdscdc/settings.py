@@ -55,3 +55,11 @@ def load_settings() -> Settings:
     except ValidationError as error:
         problems = (f"KDSCDC_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors())
         raise KdscdcError("\n".join(problems)) from None
+
+
+def settings_beside(dags_folder: Path) -> Settings:
+    """In Airflow, the project is by default the folder that holds `dags/`."""
+    settings, project = load_settings(), dags_folder.expanduser().resolve().parent
+    if "project_dir" not in settings.model_fields_set and (project / "include" / "pipelines").is_dir():
+        return settings.model_copy(update={"project_dir": project})
+    return settings

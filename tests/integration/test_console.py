@@ -16,8 +16,8 @@ from kdscdc.db.runs import Run
 from kdscdc.errors import KdscdcError
 from kdscdc.orchestration.console import project
 from kdscdc.orchestration.console.app import create_app
-from kdscdc.orchestration.console.project import Project, settings_beside
-from kdscdc.settings import Settings, shipped_project
+from kdscdc.orchestration.console.project import Project
+from kdscdc.settings import Settings, settings_beside, shipped_project
 from tests.support.events import NEW_YORK, UNMAPPED, bump, customer, family, guid, item, message, order
 
 ROOT = "/tools/airflow/kdscdc"

@@ -98,6 +98,14 @@ def test_scope_from_before_a_restore_cannot_pass_off_a_set_as_applied(kds):
     assert kds.column("select order_guid from curated.kitchen_orders") == [guid("order")]
 
 
+def test_set_is_pending_only_for_the_targets_that_read_what_changed(kds):
+    kds.ingest(*family())
+
+    kds.stage(item("item", 20, "u", station="grill"))
+
+    assert kds.column("select target from cdc.pending_sets") == ["kitchen_order_items"]
+
+
 def test_sets_are_marked_one_by_one(kds, monkeypatch):
     first, second = kds.stage(order("a", 10)), kds.stage(order("b", 11))
     monkeypatch.setattr(curation, "BACKLOG_KEYS", 0)

@@ -96,3 +96,11 @@ def test_partitions_are_made_ahead(kds):
     tables = kds.column("select tablename from pg_tables")
     assert f"landing_{datetime.now(UTC) + timedelta(days=1):%Y%m%d}" in tables
     assert f"kitchen_order_history_{datetime.now(UTC) + timedelta(days=27):%Y%m}" in tables
+
+
+def test_landing_makes_its_days_partition_if_maintenance_has_not(kds):
+    kds.execute(f"drop table cdc.landing_{datetime.now(UTC):%Y%m%d}")
+
+    kds.ingest(*family())
+
+    assert kds.value("select count(*) from cdc.landing") == 3

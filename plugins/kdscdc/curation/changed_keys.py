@@ -8,6 +8,7 @@ import msgspec
 
 from kdscdc.db.connection import Connection
 from kdscdc.db.runs import Run
+from kdscdc.db.statements import render
 
 MAX_KEYS_IN_XCOM = 1000
 
@@ -50,22 +51,13 @@ class ChangedKeys(msgspec.Struct):
 def recording(
     connection: Connection, pipeline: str, run: Run, batch_ids: Sequence[int] = (), *, pending: bool = True
 ) -> Iterator[int]:
-    """Open a set inside the pipeline's transaction. At the end it is pending for every target, unless it is empty."""
+    """Open a set inside the pipeline's transaction. At the end it is pending for the targets that it concerns."""
     [(set_id,)] = connection.execute(
         "insert into cdc.changed_key_sets (pipeline, dag_id, run_id, batch_ids) values (%s, %s, %s, %s) returning id",
         (pipeline, run.dag_id, run.run_id, list(batch_ids)),
     )
     yield set_id
-    [(count,)] = connection.execute("select sum(key_count) from cdc.changed_keys where set_id = %s", (set_id,))
-    if count:
-        connection.execute(
-            "with counted as (update cdc.changed_key_sets set key_count = %(count)s where id = %(id)s) "
-            "insert into cdc.pending_sets select name, %(id)s from cdc.targets where pipeline = %(pipeline)s "
-            "and %(pending)s",
-            {"pending": pending, "count": count, "id": set_id, "pipeline": pipeline},
-        )
-    else:
-        connection.execute("delete from cdc.changed_key_sets where id = %s", (set_id,))
+    connection.execute(render("curation/sql/close_set.sql"), {"id": set_id, "pipeline": pipeline, "pending": pending})
 
 
 def of_run(connection: Connection, run: Run, batch_ids: Sequence[int] = ()) -> ChangedKeys:

@@ -133,15 +133,17 @@ def _register(connection: Connection, stored: Stored, found: Registration | None
     if found and (found.fingerprint, found.layout) == (target.fingerprint, stored.layout):
         return
     [(stale,)] = connection.execute(
-        "insert into cdc.targets values (%(name)s, %(pipeline)s, %(layout)s, %(fingerprint)s, "
+        "insert into cdc.targets values (%(name)s, %(pipeline)s, %(layout)s, %(fingerprint)s, %(reads)s, "
         "(select now() from cdc.sources where pipeline = %(pipeline)s limit 1)) on conflict (name) do update "
-        "set layout = excluded.layout, fingerprint = excluded.fingerprint, stale_since = excluded.stale_since "
+        "set layout = excluded.layout, fingerprint = excluded.fingerprint, reads = excluded.reads, "
+        "stale_since = excluded.stale_since "
         "returning stale_since is not null",
         {
             "name": target.name,
             "pipeline": target.pipeline,
             "layout": msgspec.json.encode(stored.layout).decode(),
             "fingerprint": target.fingerprint,
+            "reads": msgspec.json.encode({source.name: read for source, read in target.select.reads.items()}).decode(),
         },
     )
     connection.execute(f"comment on table {name('curated', target.name)} is {literal(target.description)}", {})

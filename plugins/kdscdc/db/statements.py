@@ -53,7 +53,14 @@ def _environment(project_dir: Path | None) -> jinja2.Environment:
 
 def render(template: str, project_dir: Path | None = None, /, **context: Any) -> str:
     """A statement's text. Always execute it with parameters, if only `{}`, so that `%%` becomes `%` again."""
+    return _render(template, project_dir, **context) if context else _render_once(template, project_dir)
+
+
+def _render(template: str, project_dir: Path | None, /, **context: Any) -> str:
     return _environment(project_dir).get_template(template).render(context).strip()
+
+
+_render_once = functools.cache(_render)
 
 
 def columnar(prefix: str, columns: Iterable[Sequence[Any]]) -> dict[str, str]:

@@ -5,8 +5,10 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
+
+from psycopg import errors
 
 from kdscdc.db.connection import Connection
 from kdscdc.db.locks import locked
@@ -63,18 +65,23 @@ def ensure_partition(connection: Connection, day: date) -> None:
 
 def land(connection: Connection, pipeline: str, queue: str, bodies: Sequence[bytes], run: Run) -> int:
     """Store one batch, and return its id."""
-    [(now,)] = connection.execute("select now()")
-    day = now.date()
-    ensure_partition(connection, day)
+    day = datetime.now(UTC).date()
+    try:
+        return _store(connection, pipeline, queue, bodies, run, day)
+    except errors.UndefinedTable:
+        ensure_partition(connection, day)
+        return _store(connection, pipeline, queue, bodies, run, day)
+
+
+def _store(connection: Connection, pipeline: str, queue: str, bodies: Sequence[bytes], run: Run, day: date) -> int:
     with connection.transaction(), connection.cursor() as cursor:
         # The queue forgets these messages next, so the commit must be on disk whatever the server's default is.
-        cursor.execute(
-            "select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'"
-        )
-        [(batch_id,)] = cursor.execute(
-            "insert into cdc.batches (pipeline, queue, dag_id, run_id, landed_at, message_count, byte_count) "
-            "values (%s, %s, %s, %s, %s, %s, %s) returning id",
-            (pipeline, queue, run.dag_id, run.run_id, now, len(bodies), sum(map(len, bodies))),
+        [(batch_id, _)] = cursor.execute(
+            "insert into cdc.batches (pipeline, queue, dag_id, run_id, message_count, byte_count) "
+            "values (%s, %s, %s, %s, %s, %s) returning id, "
+            "case when current_setting('synchronous_commit') = 'off' "
+            "then set_config('synchronous_commit', 'on', true) end",
+            (pipeline, queue, run.dag_id, run.run_id, len(bodies), sum(map(len, bodies))),
         )
         statement = f"copy {name('cdc', partition_name(day))} (batch_id, ordinal, landed_on, body) from stdin binary"
         with cursor.copy(statement) as copy:

@@ -17,7 +17,8 @@ from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
 from kdscdc.orchestration import hooks
 from kdscdc.orchestration.console.app import create_app
-from kdscdc.orchestration.console.project import MayRead, Project, settings_beside
+from kdscdc.orchestration.console.project import MayRead, Project
+from kdscdc.settings import settings_beside
 
 
 def _permissions(user: GetUserDep) -> MayRead:

@@ -8,7 +8,7 @@ from pathlib import Path
 from kdscdc.db.connection import Connection, translated_errors
 from kdscdc.declarations.pipeline import Pipeline, load_pipeline, pipeline_names
 from kdscdc.errors import KdscdcError
-from kdscdc.settings import Settings, load_settings
+from kdscdc.settings import Settings
 
 MayRead = Callable[[str], bool]
 """Whether the user may read the DAG with this id."""
@@ -16,13 +16,6 @@ Declared = Pipeline | KdscdcError
 STATEMENT_TIMEOUT_SECONDS = 10
 ANY_DAG = "kdscdc.any_dag"
 """No DAG has this id, so only a user who may read every DAG may read it."""
-
-
-def settings_beside(dags_folder: Path) -> Settings:
-    settings, project = load_settings(), dags_folder.expanduser().resolve().parent
-    if "project_dir" not in settings.model_fields_set and (project / "include" / "pipelines").is_dir():
-        return settings.model_copy(update={"project_dir": project})
-    return settings
 
 
 class Project:

@@ -6,15 +6,12 @@ from airflow.sdk import DAG, get_parsing_context
 
 from kdscdc.declarations.pipeline import load_pipeline
 from kdscdc.orchestration.dags import live, recovery, replay, upkeep
-from kdscdc.settings import load_settings
+from kdscdc.settings import settings_beside
 
 
 def build_dags(dag_file: str) -> dict[str, DAG]:
     """The DAGs, by id, of the pipeline that a file in a project's `dags/` is named after."""
-    path, settings = Path(dag_file), load_settings()
-    if "project_dir" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"project_dir": path.resolve().parents[1]})
-    pipeline = load_pipeline(path.stem, settings)
+    pipeline = load_pipeline(Path(dag_file).stem, settings_beside(Path(dag_file).parent))
     builders = {
         pipeline.live_dag_id: live.micro_batch,
         f"{pipeline.dag_prefix}_full_refresh": recovery.full_refresh,

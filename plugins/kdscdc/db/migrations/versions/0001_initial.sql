@@ -246,6 +246,8 @@ create table cdc.targets (
     pipeline text not null,
     layout jsonb not null,
     fingerprint text not null,
+    -- The columns that its SELECT reads, by table.
+    reads jsonb not null,
     -- Set while stored rows may predate the SELECT. A refresh of the whole target clears it.
     stale_since timestamptz
 );
