@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from kdscdc.curation import changed_keys
 from kdscdc.curation.changed_keys import ChangedKeys
-from kdscdc.curation.curate import curate, is_gathering, pending_sets
+from kdscdc.curation.curate import curate, is_gathering, pending_sets, targets_behind
 from kdscdc.curation.writes import Counts
 from kdscdc.db.connection import Connection
 from kdscdc.db.runs import Run
@@ -59,9 +59,7 @@ def has_pending_work(connection: Connection, pipeline: Pipeline) -> bool:
     return bool(
         unstaged_batches(connection, pipeline.name)
         or changed_mappings(connection, pipeline)
-        or any(
-            pending_sets(connection, each) and not is_gathering(connection, each) for each in pipeline.targets.values()
-        )
+        or not all(is_gathering(connection, each) for each in targets_behind(connection, pipeline))
         or any(unpublished(connection, target, at_most=1) for target in pipeline.collections)
     )
 
@@ -117,7 +115,7 @@ def curate_all(
 ) -> None:
     """With `spare` connections, targets run side by side, as their tasks do in Airflow."""
     # The busiest go first, so that none is left to run alone at the end.
-    waiting = iter(sorted(pipeline.targets.values(), key=lambda each: -outcome.counts[each.name].written))
+    waiting = iter(sorted(targets_behind(connection, pipeline), key=lambda each: -outcome.counts[each.name].written))
 
     def work(own: Connection) -> None:
         for target in waiting:

@@ -33,6 +33,16 @@ def pending_sets(connection: Connection, target: Target) -> dict[int, int]:
     return dict(found.fetchall())
 
 
+def targets_behind(connection: Connection, pipeline: Pipeline) -> list[Target]:
+    """Those that have a set to apply."""
+    found = connection.execute(
+        "select name from unnest(%s::text[]) as name "
+        "where (select true from cdc.pending_sets where target = name limit 1)",
+        (list(pipeline.targets),),
+    )
+    return [pipeline.targets[name] for (name,) in found]
+
+
 def is_gathering(connection: Connection, target: Target) -> bool:
     """Whether the target has a window, and was applied less than that long ago."""
     return bool(target.window_seconds) and bool(
@@ -45,9 +55,12 @@ def is_gathering(connection: Connection, target: Target) -> bool:
 
 
 def last_error(connection: Connection, target: Target) -> str | None:
-    """Why the target's last curation failed, if it did."""
-    query = "select error from cdc.curations where target = %s order by finished_at desc limit 1"
-    return next((error for (error,) in connection.execute(query, (target.name,))), None)
+    """Why the target's last curation failed, if it did and the target still has work to do."""
+    query = (
+        "select error from cdc.curations where target = %(name)s "
+        "and exists (select from cdc.pending_sets where target = %(name)s) order by finished_at desc limit 1"
+    )
+    return next((error for (error,) in connection.execute(query, {"name": target.name})), None)
 
 
 def vacated(writer: Writer, set_ids: Sequence[int]) -> list[Change]:

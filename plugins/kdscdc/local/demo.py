@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from kdscdc import flow
+from kdscdc.curation.curate import targets_behind
 from kdscdc.db.connection import Connection
 from kdscdc.db.statements import name
 from kdscdc.declarations.pipeline import Pipeline
@@ -109,7 +110,4 @@ def wait_until_drained(
 
 def _has_backlog(connection: Connection, pipeline: Pipeline) -> bool:
     """Keys that gather for a target's window count too."""
-    gathering = "select from cdc.pending_sets where target = any(%s) limit 1"
-    return flow.has_pending_work(connection, pipeline) or bool(
-        connection.execute(gathering, (list(pipeline.targets),)).rowcount
-    )
+    return flow.has_pending_work(connection, pipeline) or bool(targets_behind(connection, pipeline))
