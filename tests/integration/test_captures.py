@@ -39,7 +39,7 @@ def test_ingesting_again_replaying_or_refreshing_writes_nothing(kds, capture):
     before = kds.versions() | kds.versions(*tables)
 
     kds.ingest(*bodies, batch_size=700)
-    assert kds.cli("replay", "--all").code == 0
+    assert kds.cli("replay").code == 0
     assert kds.cli("refresh").code == 0
 
     assert kds.versions() | kds.versions(*tables) == before

@@ -55,7 +55,7 @@ MISTAKES = [
     (["refresh", "--tenant", "x'); --"], "not a valid uuid"),
     (["refresh", "--first-date", "2030-02-02", "--last-date", "2030-01-01"], "is after the last"),
     (["verify", "--tenant", guid("nobody")], "No mapping and no row has the tenant"),
-    (["replay"], "Say what to replay"),
+    (["replay", "--batch", "1", "--reason", "malformed"], "in one way"),
     (["replay", "--since", "yesterday"], "not a time"),
     (["replay", "--batch", "99"], "no batch 99"),
     (["trace", guid("nobody")], "No staged row"),
@@ -173,7 +173,7 @@ def test_quarantine_is_shown_safely_and_discarded_only_after_asking(kds):
     assert kds.value("select count(*) from cdc.quarantine") == 2
 
     assert kds.cli("quarantine", "discard", 1, answer="y\n").code == 0
-    kds.cli("replay", "--all")
+    kds.cli("replay")
     assert kds.column("select id from cdc.quarantine") == [2]
 
 

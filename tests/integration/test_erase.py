@@ -45,7 +45,7 @@ def test_erased_content_is_nowhere_in_a_dump_and_does_not_come_back(kds):
     assert kds.rows("select customer_guid, customer_name from curated.kitchen_orders") == [(guid("zeb"), None)]
 
     kds.ingest(*about_the_customer(), customer("zeb", 30, "d", name=SECRET), customer("zeb", 31, name=SECRET))
-    for command in (["replay", "--all"], ["refresh"], ["verify"]):
+    for command in (["replay"], ["refresh"], ["verify"]):
         assert kds.cli(*command).code == 0
     assert not holds_secret(kds)
     assert kds.column("select name from curated.kitchen_customers") == ["Ada"]

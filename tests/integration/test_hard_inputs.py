@@ -191,7 +191,7 @@ def test_replay_with_a_wrong_setting_hides_nothing(kds):
     kds.ingest(order("order", 10))
 
     kds.settings["decimal_handling_mode"] = "string"
-    kds.cli("replay", "--all")
+    kds.cli("replay")
 
     assert orders(kds) == {guid("order"): "open"}
 

@@ -70,6 +70,8 @@ def test_third_schema_routes_three_hops_deep(project, tenant_type, north, south)
 
 def test_starter_project_works_as_written(project):
     shop = project("shop", "--pipeline", "shop")
+    assert shop.cli("check").code == 0
+    assert shop.value("select to_regnamespace('cdc')") is None
     assert shop.cli("db", "upgrade").code == 0
 
     ingest(

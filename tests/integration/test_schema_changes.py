@@ -48,7 +48,7 @@ def test_declaring_a_column_then_upgrade_and_replay_fills_it(kds):
     kds.edit("sql/kds/kitchen_order_history.sql", "h.total,", "h.total, h.table_number,")
 
     assert kds.cli("db", "upgrade").code == 0
-    assert kds.cli("replay", "--all").code == 0
+    assert kds.cli("replay").code == 0
 
     assert dict(kds.rows("select order_guid, table_number from curated.kitchen_orders")) == {
         guid("a"): 8,
@@ -101,7 +101,7 @@ def test_upgrade_refuses_a_loss_by_name_and_makes_it_only_when_told(kds, file, o
     assert kds.versions("staging.kds_orders", "staging.kds_customers", "curated.kitchen_customers") == before
 
     assert kds.cli("db", "upgrade", "--yes", *(f"--discard={name}" for name in lost)).code == 0
-    assert kds.cli("replay", "--all").code == 0
+    assert kds.cli("replay").code == 0
     assert kds.value("select total::text from curated.kitchen_orders") == "12.50"
     assert kds.value("select name from curated.kitchen_customers") == "Ada"
 
@@ -202,7 +202,7 @@ def test_replay_fills_a_new_column_by_landing_order_if_events_have_no_position(k
     declare_table_number(kds)
 
     kds.cli("db", "upgrade")
-    kds.cli("replay", "--all")
+    kds.cli("replay")
 
     assert kds.value("select table_number from staging.kds_orders") == 2
 

@@ -65,12 +65,11 @@ def replay(
     until: Annotated[datetime | None, typer.Option(parser=moment, metavar="TIME", help="Landed before.")] = None,
     batch: Annotated[list[int] | None, typer.Option(help="A batch id. Repeat it for more.")] = None,
     reason: Annotated[Reason | None, typer.Option(help="Quarantined records with this reason.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="All that landing still has.")] = False,
     pipeline: AnyPipeline = None,
 ) -> None:
-    """Process messages again, from landing or quarantine, and repair the rows that they name."""
-    if sum(map(bool, (since or until, batch, reason, everything))) != 1:
-        raise KdscdcError("Say what to replay, in one way: --since and --until, --batch, --reason, or --all.")
+    """Process messages again, and repair the rows that they name. By default, all that landing still has."""
+    if sum(map(bool, (since or until, batch, reason))) > 1:
+        raise KdscdcError("Say what to replay in one way: --since and --until, --batch, or --reason.")
     with warehouse() as connection:
         batches = {
             chosen: replays.batches_with_ids(connection, chosen, batch)

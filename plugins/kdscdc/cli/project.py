@@ -52,9 +52,8 @@ def init(
 def check(pipeline: AnyPipeline = None) -> None:
     """Validate the declarations, and each target's SQL against the database. It changes nothing."""
     pipelines = chosen_pipelines(pipeline)
-    with warehouse() as connection:
-        for warning in checking.check(connection, pipelines):
-            say(f"Warning: {warning}", "yellow")
+    for warning in checking.check(database_url(), pipelines):
+        say(f"Warning: {warning}", "yellow")
     for each in pipelines:
         say(f"{each.name}: {len(each.tables)} tables and {len(each.targets)} targets are valid.")
 

@@ -1,5 +1,7 @@
 """The engine's own tables, through Alembic."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy
@@ -11,13 +13,14 @@ from kdscdc.db.connection import Connection
 from kdscdc.errors import KdscdcError
 
 
-def migrate(connection: Connection) -> None:
-    """Bring the `cdc` schema to this release, in one transaction. It closes the connection."""
+@contextmanager
+def migrated(connection: Connection, *, keep: bool = True) -> Iterator[None]:
+    """Bring the `cdc` schema to this release, in one transaction with the block. It closes the connection."""
     connection.autocommit = False
     engine = sqlalchemy.create_engine(
         "postgresql+psycopg://", creator=lambda: connection, poolclass=sqlalchemy.NullPool
     )
-    with engine.begin() as transaction:
+    with engine.connect() as transaction:
         transaction.exec_driver_sql("select pg_advisory_xact_lock(hashtextextended('kdscdc migration', 0))")
         transaction.exec_driver_sql("create schema if not exists cdc")
         config = Config(attributes={"connection": transaction})
@@ -26,3 +29,6 @@ def migrate(connection: Connection) -> None:
             command.upgrade(config, "head")
         except CommandError as error:
             raise KdscdcError(f"A newer kdscdc has migrated this warehouse ({error}). Install that release.") from None
+        yield
+        if keep:
+            transaction.commit()

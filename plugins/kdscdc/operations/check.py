@@ -7,7 +7,7 @@ import psycopg
 
 from kdscdc.curation.layout import Stored, preview
 from kdscdc.curation.tables import open_target
-from kdscdc.db.connection import Connection, describe, use_indexes
+from kdscdc.db.connection import Connection, connect, describe, use_indexes
 from kdscdc.db.statements import columnar
 from kdscdc.declarations.files import mistake
 from kdscdc.declarations.pipeline import Pipeline
@@ -18,10 +18,12 @@ from kdscdc.operations.upgrade import derive_tables
 _EVERY_PARTITION = "each key is looked up in every partition. Select the scope and the partition column from one table."
 
 
-def check(connection: Connection, pipelines: Sequence[Pipeline]) -> list[str]:
+def check(url: str, pipelines: Sequence[Pipeline]) -> list[str]:
     """Rehearse `db upgrade`, and plan every target's SQL, in a transaction that is rolled back. Returns warnings."""
-    warnings = []
-    with connection.transaction(force_rollback=True):
+    from kdscdc.db.migrate import migrated  # Alembic is slow to import, and most commands do not need it.
+
+    warnings, connection = [], connect(url)
+    with migrated(connection, keep=False):
         derive_tables(connection, pipelines, reroute=False)
         use_indexes(connection)
         for pipeline in pipelines:

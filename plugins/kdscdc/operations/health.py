@@ -121,7 +121,7 @@ def _targets(connection: Connection, pipeline: Pipeline, status: Status) -> Iter
 
 
 def _columns(pipeline: Pipeline, status: Status) -> Iterator[Problem]:
-    replay = f"`kdscdc replay --pipeline {pipeline.name} --all`"
+    replay = f"`kdscdc replay --pipeline {pipeline.name}`"
     if status.unknown_columns:
         text = f"The source has columns that are not declared, and are ignored: {', '.join(status.unknown_columns)}."
         yield Problem(False, text, f"To keep one, declare it, then run `kdscdc db upgrade` and {replay}.")

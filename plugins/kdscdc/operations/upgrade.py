@@ -20,10 +20,10 @@ from kdscdc.staging.tables import sync_tables
 
 def upgrade(url: str, pipelines: Sequence[Pipeline], discard: Iterable[str] = ()) -> None:
     """Migrate the engine's own tables, then derive the rest."""
-    from kdscdc.db.migrate import migrate  # Alembic is slow to import, and no task needs it.
+    from kdscdc.db.migrate import migrated  # Alembic is slow to import, and no task needs it.
 
-    migrate(connect(url))
-    with connect(url) as connection:
+    connection = connect(url)
+    with migrated(connection):
         ensure_partition(connection, datetime.now(UTC).date())
         derive_tables(connection, pipelines, discard)
 
