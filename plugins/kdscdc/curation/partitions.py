@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 
 from kdscdc.curation.layout import Stored
-from kdscdc.db.connection import Connection
+from kdscdc.db.connection import Connection, table_exists
 from kdscdc.db.statements import literal, name
 
 _MOST_RANGES = 4
@@ -39,8 +39,7 @@ def ensure_partitions(connection: Connection, stored: Stored, parts: Iterable[st
             until = next_month(date.fromisoformat(part)).isoformat()
             suffix, values = part[:7].replace("-", ""), f"from ({literal(part)}) to ({literal(until)})"
         parent, partition = name("curated", target.name), name("curated", f"{target.name}_{suffix}")
-        [(exists,)] = connection.execute("select to_regclass(%s) is not null", (partition,))
-        if not exists:
+        if not table_exists(connection, partition):
             # Attaching, unlike CREATE ... PARTITION OF, does not wait for readers of other partitions.
             connection.execute(f"create table {partition} (like {parent})")
             connection.execute(f"alter table {parent} attach partition {partition} for values {values}", {})

@@ -6,7 +6,7 @@ import msgspec
 import psycopg
 
 from kdscdc.curation.layout import Layout, Registration, Stored, layout_with, registration
-from kdscdc.db.connection import Connection, describe
+from kdscdc.db.connection import Connection, describe, table_exists
 from kdscdc.db.indexes import sync_indexes
 from kdscdc.db.locks import pipeline_transaction
 from kdscdc.db.losses import Losses
@@ -53,7 +53,7 @@ def sync_target(connection: Connection, pipeline: Pipeline, target: Target, loss
             return stored
         _drop(connection, target.name)
         found = None
-    [(exists,)] = connection.execute("select to_regclass(%s) is not null", (name("curated", target.name),))
+    exists = table_exists(connection, name("curated", target.name))
     if found and exists:
         _alter(connection, target, found.layout, stored.layout)
     else:

@@ -71,6 +71,10 @@ def execute_rows(
     return connection.execute(statement, parameters, prepare=None if few else False, binary=binary)
 
 
+def table_exists(connection: Connection, quoted_name: str) -> bool:
+    return bool(connection.execute("select where to_regclass(%s) is not null", (quoted_name,)).rowcount)
+
+
 def describe(error: psycopg.Error) -> str:
     """What went wrong. PostgreSQL quotes values in data errors and in details, so those parts are left out."""
     found = error.diag

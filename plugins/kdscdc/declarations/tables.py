@@ -64,6 +64,11 @@ class Table:
         return self.root.columns[self.root.tenant]
 
     @property
+    def stored_tenant(self) -> str:
+        """The staging column that a SELECT reads as tenant_id."""
+        return "tenant_id" if "tenant_id" in self.columns else "_store"
+
+    @property
     def route_columns(self) -> tuple[str, ...]:
         """The columns that name the tenant or the parent."""
         return (self.tenant,) if self.tenant else self.link
@@ -107,7 +112,7 @@ class Input:
             columns["business_date"] = ("_business_date", "date")
         columns |= {name: (name, str(column)) for name, column in table.columns.items()}
         if table.routed:
-            columns.setdefault("tenant_id", ("_store", str(table.tenant_type)))
+            columns.setdefault("tenant_id", (table.stored_tenant, str(table.tenant_type)))
         if self.is_log:
             columns |= {name: (f"_{name}", kind) for name, kind in _HISTORY_COLUMNS.items()}
         return columns

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from kdscdc.curation.partitions import ensure_partitions, next_month
 from kdscdc.curation.tables import open_target
-from kdscdc.db.connection import Connection, retry_conflicts
+from kdscdc.db.connection import Connection, retry_conflicts, table_exists
 from kdscdc.db.locks import locked, pipeline_transaction
 from kdscdc.db.statements import name, render
 from kdscdc.declarations.pipeline import Pipeline
@@ -72,7 +72,7 @@ def _drop_day(connection: Connection, day: date) -> bool:
     """Pipelines share landing, so a day goes once all of them have staged it."""
     partition = name("cdc", partition_name(day))
     with locked(connection, "landing partitions"), connection.transaction():
-        if connection.execute("select where to_regclass(%s) is null", (partition,)).rowcount:
+        if not table_exists(connection, partition):
             return True
         batches = f"cdc.batches as b where exists (select from {partition} where batch_id = b.id)"
         if connection.execute(f"select from {batches} and staged_at is null limit 1").rowcount:

@@ -25,10 +25,7 @@ def require_known(connection: Connection, pipelines: Iterable[Pipeline], tenants
 
     def knows(pipeline: Pipeline, text: str) -> bool:
         tenant = canonical_store(pipeline, text)
-        places = [
-            (name("staging", root.staging), pipeline.inputs[root.name].stored["tenant_id"][0])
-            for root in pipeline.roots
-        ]
+        places = [(name("staging", root.staging), root.stored_tenant) for root in pipeline.roots]
         places += [
             (name("curated", target.name), "tenant_id") for target in pipeline.targets.values() if target.has_tenant
         ]

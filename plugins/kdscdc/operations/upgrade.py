@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from kdscdc.curation.changed_keys import recording
 from kdscdc.curation.tables import sync_targets
-from kdscdc.db.connection import Connection, connect
+from kdscdc.db.connection import Connection, connect, table_exists
 from kdscdc.db.locks import pipeline_transaction
 from kdscdc.db.losses import Losses
 from kdscdc.db.runs import Run
@@ -54,6 +54,6 @@ def rows_at_stake(connection: Connection, pipelines: Sequence[Pipeline], discard
     return sum(
         rows
         for holder in holders
-        if connection.execute("select where to_regclass(%s) is not null", (holder,)).rowcount
+        if table_exists(connection, holder)
         for (rows,) in connection.execute(f"select count(*) from {holder}")
     )

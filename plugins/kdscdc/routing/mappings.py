@@ -157,11 +157,7 @@ def reroute_store(router: Router, store: str | None) -> None:
             rows.execute(
                 f"select {names_as_text(table.key)} "
                 f"from {name('staging', table.staging)} where source_database = %(source)s "
-                + (
-                    f"and {name(router.pipeline.inputs[table.name].stored['tenant_id'][0])} = %(store)s"
-                    if store
-                    else ""
-                ),
+                + (f"and {name(table.stored_tenant)} = %(store)s" if store else ""),
                 {"source": router.source_database, "store": store},
             )
             for chunk in chunks(rows, 2000):
