@@ -53,6 +53,16 @@ def _catalog(postgres: PostgresServer, products: int) -> dict[str, Any]:
         return {}
 
 
+def _warm_up(postgres: PostgresServer, megabytes: int) -> None:
+    """A new server has yet to touch its buffers and make its WAL files. Whoever went first would pay for that."""
+    with connect(postgres.create_database("filler")) as connection:
+        connection.execute("create table filler (line text)")
+        connection.execute(
+            "insert into filler select repeat('x', 1000) from generate_series(1, %s)", (megabytes * 1000,)
+        )
+    postgres.drop_database("filler")
+
+
 def parts(scale: float) -> dict[str, Callable[[PostgresServer], Any]]:
     return {
         "throughput": lambda postgres: peers.throughput(postgres, int(200_000 * scale)),
@@ -87,6 +97,7 @@ def main() -> None:
                 "postgresql": connection.execute("show server_version").fetchone()[0].split()[0],
                 "fsync": connection.execute("show fsync").fetchone()[0],
             } | SERVER
+        _warm_up(postgres, int(3000 * options.scale))
         for part, measure in parts(options.scale).items():
             if part in (options.only or [part]):
                 console.log(f"Measuring {part}")
