@@ -1,5 +1,6 @@
 """The list of commands. Only the one that was asked for is imported, so that `kdscdc --help` loads no engine."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -97,9 +98,14 @@ def _wanted(arguments: Sequence[str]) -> str | None:
 def main() -> None:
     if wanted := _wanted(sys.argv[1:]):
         from kdscdc.cli.terminal import refuse_stray_url, reporting
+        from kdscdc.db.garbage import collector_paused
 
         with reporting():
             refuse_stray_url(sys.argv[1:])
-            build_app(wanted)()
+            with collector_paused():
+                app = build_app(wanted)
+                # What was imported stays to the end, so searching it for garbage only takes time.
+                gc.freeze()
+            app()
     else:
         build_app(None)()

@@ -55,7 +55,9 @@ def _analyze_inputs(table: CuratedTable) -> None:
     for each in (*inputs, "cdc.tenants"):
         # One at a time, because a build beside this one may get to it first.
         if table.connection.execute(_sql("unmeasured"), {"table": each % ()}).rowcount:
-            table.connection.execute(f"analyze {each}", {})
+            with table.connection.transaction():
+                # A tenth of the usual sample tells the sizes just as well.
+                table.connection.execute(f"set local default_statistics_target = 10; analyze {each}", {})
 
 
 @retry_conflicts
