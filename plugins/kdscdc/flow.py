@@ -5,29 +5,28 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
-from more_itertools import peekable
-
 from kdscdc.changes.changed_keys import ChangedKeys
-from kdscdc.changes.sets import keys_of_run, targets_behind
+from kdscdc.changes.sets import keys_of_run, pending_sets, targets_behind
 from kdscdc.curation.curate import drain
-from kdscdc.curation.journal import Counts, is_gathering
+from kdscdc.curation.journal import Counts, is_gathering, recorded_failures
 from kdscdc.curation.lookups import apply_lookup_edits, has_lookup_edits
+from kdscdc.curation.refresh import build_table
+from kdscdc.curation.tables import open_table
 from kdscdc.db.connection import Connection
 from kdscdc.db.runs import Run
 from kdscdc.db.side_by_side import side_by_side
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import BusyError, KdscdcError
-from kdscdc.intake.batches import fit_one_transaction, grouped, unstaged_batches
-from kdscdc.intake.transport import BatchLimits
+from kdscdc.intake.at_hand import AtHand, groups_of
+from kdscdc.intake.batches import grouped, unstaged_batches
 from kdscdc.publishing.destination import Figures
 from kdscdc.publishing.destinations import destination_of
 from kdscdc.routing import sweeps
 from kdscdc.routing.tenants import apply_mapping_changes, mapping_changes
-from kdscdc.staging.stage import Messages, land_and_open, stage_batches
+from kdscdc.staging.stage import stage_at_hand, stage_batches
 from kdscdc.staging.sweeping import sweep
 from kdscdc.staging.unconfirmed import judge_snapshots
 
@@ -38,12 +37,7 @@ SWEEP_STEPS = 4
 
 
 def upsert_relations(
-    warehouse: Warehouse,
-    run: Run,
-    batch_ids: Sequence[int] = (),
-    *,
-    seconds: float | None = None,
-    at_hand: dict[int, Messages] | None = None,
+    warehouse: Warehouse, run: Run, batch_ids: Sequence[int] = (), *, seconds: float | None = None
 ) -> None:
     """Stage every batch that is landed but not staged, oldest first, whichever run landed it.
 
@@ -52,7 +46,7 @@ def upsert_relations(
     deadline = time.monotonic() + (seconds or float("inf"))
     for group in grouped(unstaged_batches(warehouse)):
         if time.monotonic() < deadline or set(group) & set(batch_ids):
-            messages = stage_batches(warehouse, group, run, at_hand=at_hand)
+            messages = stage_batches(warehouse, group, run)
             logger.info("Staged %d messages of batches %d to %d", messages, group[0], group[-1])
 
 
@@ -151,6 +145,23 @@ def curate_all(
     for_targets_behind(warehouse, spare, curate, size=lambda target: report.counts[target.name].written)
 
 
+def build_empty_targets(warehouse: Warehouse, run: Run, report: Report, spare: Sequence[Connection]) -> list[Target]:
+    """Those that have changes pending. Returns the ones that it built."""
+    built = []
+
+    def build(there: Warehouse, target: Target) -> None:
+        with report.attempt(there.connection, target), recorded_failures(there.connection, target, run):
+            if counts := build_table(open_table(there, target), run):
+                report.counts[target.name] += counts
+                built.append(target)
+
+    def pending_keys(target: Target) -> int:
+        return sum(pending_sets(warehouse.connection, target).values())
+
+    for_targets_behind(warehouse, spare, build, size=pending_keys)
+    return built
+
+
 def finish(warehouse: Warehouse, run: Run, report: Report | None = None) -> Report:
     """Do everything that is pending, from landing to the destinations."""
     report = report or Report()
@@ -172,35 +183,28 @@ def process_batches(
 ) -> None:
     """From landing to the targets. A batch that is not full goes all the way before the next is landed.
 
-    Full ones are a backlog. Several are staged together, so that a row is written once for all its events, and a
-    `spare` connection curates them while the next are staged.
+    Full ones are a backlog. Several are staged together, and the targets wait for the last, so that a row is written
+    once for many events. A `spare` connection lands the batches while they are staged, and then shares the targets.
     """
-    with ThreadPoolExecutor(1) as beside:
-        curating: Future[None] = beside.submit(lambda: None)
-        for at_hand, more_follows in _landed_groups(warehouse, batches, run):
-            upsert_relations(warehouse, run, at_hand=at_hand)
-            if not (more_follows and spare):
-                curating.result()
-                curate_all(warehouse, run, report, keep_windows=True, spare=spare)
-            elif curating.done():
-                curating.result()
-                there = Warehouse(spare[0], warehouse.pipeline)
-                curating = beside.submit(curate_all, there, run, report, keep_windows=True)
+    is_backlog = False
+    for group, more_follows in groups_of(batches):
+        _land_and_stage(warehouse, group, run, next(iter(spare), None))
+        is_backlog = is_backlog or more_follows or len(group) > 1
+        if not more_follows:
+            if is_backlog:
+                build_empty_targets(warehouse, run, report, spare)
+            curate_all(warehouse, run, report, keep_windows=True, spare=spare)
+            is_backlog = False
+        # The next are read before this loop lets go of these.
+        group.clear()
 
 
-def _landed_groups(
-    warehouse: Warehouse, batches: Iterable[Sequence[bytes]], run: Run
-) -> Iterator[tuple[dict[int, Messages], bool]]:
-    """The batches to stage together, by id, and whether more of a backlog follows."""
-    waiting, group, count, size = peekable(batches), dict[int, Messages](), 0, 0
-    for messages in waiting:
-        batch_id, group[batch_id] = land_and_open(warehouse, "file", messages, run)
-        its_size = sum(map(len, messages))
-        count, size = count + len(messages), size + its_size
-        more_follows = (len(messages) >= BatchLimits.messages or its_size >= BatchLimits.bytes) and bool(waiting)
-        if not (more_follows and fit_one_transaction(count + len(messages), size + its_size)):
-            yield group, more_follows
-            group, count, size = {}, 0, 0
+def _land_and_stage(warehouse: Warehouse, group: Sequence[Sequence[bytes]], run: Run, spare: Connection | None) -> None:
+    upsert_relations(warehouse, run)
+    with AtHand(warehouse, group, run, spare) as at_hand:
+        is_staged = stage_at_hand(warehouse, at_hand, run)
+    if not is_staged:
+        upsert_relations(warehouse, run)
 
 
 def ingest(

@@ -49,10 +49,10 @@ def deliver(both, batches, part_rows):
     """Returns how many rows skipped the fold."""
     taken, write = [], PlainRows.write
 
-    def counting(self, staged):
-        moved = write(self, staged)
-        taken.extend(event for event in self.newest if event.key not in self.left)
-        return moved
+    def counting(self):
+        left, moved = write(self)
+        taken.extend({event.key for event in self._events} - {event.key for event in left})
+        return left, moved
 
     for kds, fewest in zip(both, (0, 10**9), strict=True):
         with (

@@ -114,3 +114,9 @@ def test_item_relation_follows_its_order_without_a_change_of_token(kds):
     for lsn, store in ((10, NEW_YORK), (20, LONDON)):
         kds.ingest(order("order", lsn, store_guid=store))
         assert kds.rows(query) == [(*keys, store, token)]
+
+
+def test_relation_keeps_the_coordinates_and_no_more_of_the_source_block(kds):
+    kds.ingest(order("order", 10))
+
+    assert relation(kds)[2].keys() == {"lsn", "sequence"}

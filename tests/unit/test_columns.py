@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kdscdc.debezium.columns import ColumnDecoder
 from kdscdc.debezium.encoding import Gap, Modes
-from kdscdc.debezium.envelope import Envelope, open_all
+from kdscdc.debezium.envelope import Envelope, open_envelope
 from kdscdc.debezium.placeholders import TEXT_PLACEHOLDERS
 from kdscdc.debezium.types import ColumnType
 from kdscdc.debezium.values import DECODING_ERRORS, decoder_for
@@ -53,7 +53,7 @@ def test_column_gives_what_each_value_gives_alone(kind, data, indexed, required)
 def test_usual_events_of_a_capture_are_those_that_each_message_gives(capture):
     pipeline = load_pipeline("kds", Settings(project_dir=shipped_project(), **captures.settings_of(capture)))
     reader, by_place, compared = pipeline.reader({}, {}), {}, 0
-    for envelope in open_all(bodies := captures.bodies(capture), pipeline.shapes):
+    for envelope in (open_envelope(body, pipeline.shapes) for body in captures.bodies(capture)):
         if isinstance(envelope, Envelope) and (place := reader.place_of(envelope)):
             by_place.setdefault(place, []).append(envelope)
 
@@ -62,7 +62,7 @@ def test_usual_events_of_a_capture_are_those_that_each_message_gives(capture):
             if usual:
                 usual.values, compared = list(usual.values), compared + 1
                 assert usual == reader.decode(envelope, place)
-    assert compared > len(bodies) / 4
+    assert compared > len(captures.bodies(capture)) / 4
 
 
 def test_keys_hash_together_as_they_do_alone():

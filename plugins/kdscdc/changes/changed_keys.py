@@ -9,7 +9,7 @@ POSITION = "_lsn"
 """In a pipeline with documents, each changed row also carries its position as a number, under this name."""
 
 
-class Change(msgspec.Struct):
+class Change(msgspec.Struct, omit_defaults=True):
     """Rows of one table that changed alike."""
 
     source_database: str
@@ -20,6 +20,8 @@ class Change(msgspec.Struct):
     """None if the whole row came, went or changed tenant."""
     keys: dict[str, list[str | None]]
     """Parallel lists, by `table.column`."""
+    are_new: bool = False
+    """Whether staging had none of these rows before. Any children of theirs are then in the same set."""
 
     def values_of(self, column: str) -> list[str | None] | None:
         """None if the column was not recorded."""

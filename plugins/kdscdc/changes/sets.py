@@ -1,6 +1,7 @@
 """Stored changed-key sets. Each is written with its change, and is pending for a target until that applies it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
@@ -12,6 +13,7 @@ import psycopg
 from kdscdc.changes.changed_keys import Change, ChangedKeys, Side, recorded_name
 from kdscdc.db.bound_rows import execute_rows
 from kdscdc.db.connection import Connection
+from kdscdc.db.meanwhile import Work, work_until_answered
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
@@ -37,15 +39,30 @@ class Recording:
     source_database: str
     set_id: int
     moved_parents: MovedParents
+    meanwhile: Callable[[], Work] | None = None
+    """Work for this process while PostgreSQL writes."""
 
     @property
     def warehouse(self) -> Warehouse:
         return Warehouse(self.connection, self.pipeline)
 
-    def execute(self, statement: str, parameters: Mapping[str, Any], binary: bool = False) -> psycopg.Cursor[Any]:
+    def execute(
+        self, statement: str, parameters: Mapping[str, Any], binary: bool = False, by_key: bool = False
+    ) -> psycopg.Cursor[Any]:
         """Run a statement, with `pipeline`, `source_database` and `set_id` bound."""
         own = {"pipeline": self.pipeline.name, "source_database": self.source_database, "set_id": self.set_id}
-        return execute_rows(self.connection, statement, {**own, **parameters}, binary)
+        return execute_rows(self.connection, statement, {**own, **parameters}, binary, by_key)
+
+    def write(
+        self, statement: str, parameters: Mapping[str, Any], by_key: bool = False, first: Iterable[None] = ()
+    ) -> psycopg.Cursor[Any]:
+        """As `execute`. While PostgreSQL is at it, this process does the work `first`, and then that of `meanwhile`."""
+        if not self.meanwhile:
+            return self.execute(statement, parameters, by_key=by_key)
+        with self.connection.pipeline():
+            cursor = self.execute(statement, parameters, by_key=by_key)
+            work_until_answered(self.connection, itertools.chain(first, self.meanwhile()))
+        return cursor
 
 
 @dataclass(frozen=True)
@@ -74,9 +91,13 @@ def open_set(
     warehouse.execute(_sql("close"), id=set_id, pending=pending)
 
 
-def record_images(table: str, columns: Sequence[str]) -> str:
-    """The part of a writer's statement that records the keys of its `images`: see record.sql."""
-    return _sql("record", table=table, recorded=[recorded_name(table, column) for column in columns])
+def record_images(table: str, columns: Sequence[str], are_bounded: bool = False) -> str:
+    """The part of a writer's statement that records the keys of its `images`: see record.sql.
+
+    They `are_bounded` if the statement is given its rows, a limited number at a time.
+    """
+    recorded = [recorded_name(table, column) for column in columns]
+    return _sql("record", table=table, recorded=recorded, are_bounded=are_bounded)
 
 
 def keys_of_run(warehouse: Warehouse, run: Run, batch_ids: Sequence[int] = ()) -> ChangedKeys:
@@ -109,13 +130,15 @@ def read_changes(
         return
     with connection.cursor() if few else connection.cursor("changed_keys") as cursor:
         cursor.execute(
-            "select source_database, table_name, side, changed_columns, keys::text from cdc.changed_keys "
-            "where set_id = any(%s) and table_name = any(%s) and side = any(%s)",
+            "select source_database, table_name, side, changed_columns, keys::text, are_new from cdc.changed_keys "
+            # With the lists' lengths hidden, PostgreSQL keeps one plan for all.
+            "where set_id = any((select %s::bigint[])::bigint[]) and table_name = any((select %s::text[])::text[]) "
+            "and side = any((select %s::text[])::text[])",
             (list(set_ids), list(tables), list(sides)),
         )
         while rows := cursor.fetchmany(32):
-            for source_database, table, side, columns, keys in rows:
-                yield Change(source_database, table, side, columns, msgspec.json.decode(keys))
+            for source_database, table, side, columns, keys, are_new in rows:
+                yield Change(source_database, table, side, columns, msgspec.json.decode(keys), are_new)
 
 
 def pending_changes_of(connection: Connection, target: Target, table: str, key: Mapping[str, str]) -> list[Change]:

@@ -1,5 +1,6 @@
 """A column of Python values as one PostgreSQL array. psycopg would build it a value at a time, several times slower."""
 
+import binascii
 import re
 import struct
 from collections.abc import Sequence
@@ -39,8 +40,7 @@ def array_of(values: Sequence[Any]) -> Array:
     """The values are all bytes, all scalars, or all for a JSON column, with None among them."""
     first = next((value for value in values if value is not None), None)
     if isinstance(first, bytes):
-        elements = [_NULL if value is None else len(value).to_bytes(4) + value for value in values]
-        return _binary(_BYTEA, len(values), b"".join(elements))
+        return _binary(_BYTEA, len(values), _with_lengths(values))
     if isinstance(first, dict | list | tuple | msgspec.Struct):
         values = [None if value is None else _encode(value).decode() for value in values]
     # An array's literal is spelled as JSON is, but for its brackets and its control characters.
@@ -52,9 +52,19 @@ def array_of(values: Sequence[Any]) -> Array:
 
 def uuid_array(values: Sequence[str | None]) -> BinaryArray:
     """PostgreSQL takes five times as long to read a uuid from text."""
-    null = _NULL.hex()
-    digits = "".join([null if value is None else _UUID_LENGTH + value for value in values])
-    return _binary(_UUID, len(values), bytes.fromhex(digits.replace("-", "")))
+    if None in values or not values:
+        null = _NULL.hex()
+        digits = "".join([null if value is None else _UUID_LENGTH + value for value in values])
+    else:
+        digits = _UUID_LENGTH + _UUID_LENGTH.join(values)  # type: ignore[arg-type]
+    return _binary(_UUID, len(values), binascii.a2b_hex(digits.encode().translate(None, b"-")))
+
+
+def _with_lengths(values: Sequence[Any]) -> bytes:
+    if None not in values and len(lengths := set(map(len, values))) == 1:
+        length = lengths.pop().to_bytes(4)
+        return length + length.join(values)
+    return b"".join([_NULL if value is None else len(value).to_bytes(4) + value for value in values])
 
 
 def _binary(element_type: int, count: int, elements: bytes) -> BinaryArray:

@@ -15,9 +15,11 @@ CHUNK_ROWS = 10_000
 """How many rows one statement takes, where there may be any number."""
 BYTES = "bytes"
 """The type to give for Python's bytes. A column that is declared bytea holds text."""
+JSON_BYTES = "JSON in bytes"
+"""The type to give for encoded JSON, which is read as jsonb. As text, each of its quotes would need an escape."""
 FEW_ROWS_BYTES = 64 * 1024
 """Up to this size of parameters, planning is most of a statement's cost."""
-_ARRAY_TYPES = {BYTES: "bytea"} | {
+_ARRAY_TYPES = {BYTES: "bytea", JSON_BYTES: "bytea"} | {
     kind: kind for kind in ("bigint", "boolean", "date", "integer", "text", "tid", "timestamptz", "uuid", "varbit")
 }
 """The types that PostgreSQL reads straight from the array. The others are cast from text."""
@@ -42,12 +44,16 @@ def given(prefix: str, types: Iterable[object], *, with_number: bool = False) ->
     kinds = list(map(str, types))
     # The subquery hides an array's length from the planner, which for many rows would turn from lookups to scans.
     arrays = [f"(select %({prefix}{n})s::{_ARRAY_TYPES.get(kind, 'text')}[])" for n, kind in enumerate(kinds)]
-    outputs = [
-        f"unnest({array}){'' if kind in _ARRAY_TYPES else f'::{kind}'} as c{n}"
-        for n, (array, kind) in enumerate(zip(arrays, kinds, strict=True))
-    ]
+    values = (_read_as(kind, f"unnest({array})") for array, kind in zip(arrays, kinds, strict=True))
+    outputs = [f"{value} as c{n}" for n, value in enumerate(values)]
     outputs += [f"generate_subscripts({arrays[0]}, 1) as number"] if with_number else []
     return f"(select {', '.join(outputs)})"
+
+
+def _read_as(kind: str, element: str) -> str:
+    if kind == JSON_BYTES:
+        return f"convert_from({element}, 'UTF8')::jsonb"
+    return element if kind in _ARRAY_TYPES else f"{element}::{kind}"
 
 
 def numbered(items: Sized, alias: str = "") -> str:
@@ -61,14 +67,18 @@ def matches(alias: str, columns: Sequence[str], other: str, source_database: str
 
 
 def execute_rows(
-    connection: Connection, statement: str, parameters: Mapping[str, Any], binary: bool = False
+    connection: Connection, statement: str, parameters: Mapping[str, Any], binary: bool = False, by_key: bool = False
 ) -> psycopg.Cursor[Any]:
-    """Run a statement that takes many rows. It reuses a plan only for few, where planning is most of the cost."""
+    """Run a statement that takes many rows. It reuses a plan only for few, where planning is most of the cost.
+
+    One that reaches rows only `by_key` has the same plan for tables of any size, so it always reuses that.
+    """
     few = sum(len(value) for value in parameters.values() if isinstance(value, Array)) < FEW_ROWS_BYTES
     # psycopg would number the parameters of a statement of over 4 KB again at each use.
     text, used = with_numbered_parameters(statement)
     values = [parameters[each] for each in used]
-    return psycopg.RawCursor(connection).execute(text, values, prepare=None if few else False, binary=binary)
+    prepare = True if by_key else None if few else False
+    return psycopg.RawCursor(connection).execute(text, values, prepare=prepare, binary=binary)
 
 
 @functools.lru_cache(1024)

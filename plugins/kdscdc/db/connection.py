@@ -91,6 +91,14 @@ def scanning(connection: Connection) -> Iterator[None]:
             connection.execute("set local enable_seqscan = off")
 
 
+@contextmanager
+def planning_once(connection: Connection) -> Iterator[None]:
+    """In a transaction. PostgreSQL would plan a prepared statement anew for its first five uses."""
+    connection.execute("set local plan_cache_mode = force_generic_plan")
+    yield
+    connection.execute("set local plan_cache_mode to default")
+
+
 def cursor_name(purpose: str) -> str:
     """For a cursor that may be opened while another for the same purpose is."""
     return f"{purpose}_{next(_cursor_numbers)}"
@@ -121,8 +129,9 @@ def translated_errors(subject: str = "The warehouse") -> Iterator[None]:
         raise KdscdcError(f"{subject} failed: {describe(error)}.") from None
 
 
+CONFLICTS = (errors.DeadlockDetected, errors.SerializationFailure)
 retry_conflicts = tenacity.retry(
-    retry=tenacity.retry_if_exception_type((errors.DeadlockDetected, errors.SerializationFailure)),
+    retry=tenacity.retry_if_exception_type(CONFLICTS),
     stop=tenacity.stop_after_attempt(6),
     wait=tenacity.wait_random_exponential(0.05, max=1),
     before_sleep=lambda attempt: logger.info("Retrying after a conflict with another transaction"),

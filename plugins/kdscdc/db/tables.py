@@ -321,6 +321,7 @@ _table(
     _optional("company_id"),
     _optional("timezone"),
     _optional("day_starts_at", Time),
+    Index(None, "store", postgresql_using="hash"),
     owner="routing.tenants",
 )
 _table(
@@ -379,6 +380,7 @@ _table(
     _optional("changed_columns", _TEXTS),
     _required("key_count", Integer),
     _required("keys", JSON),
+    _required("are_new", Boolean, default="false"),
     CheckConstraint("side in ('before', 'after')", name="changed_keys_side_check"),
     owner="changes.sets",
 )

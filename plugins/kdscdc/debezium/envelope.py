@@ -55,35 +55,23 @@ class KafkaTombstone(msgspec.Struct):
     """In base64."""
 
 
-Opened = Envelope | KafkaTombstone | RefusedError | None
-"""What a message turns out to be. None changes no row."""
 _decode = msgspec.json.Decoder(Envelope).decode
 
 
-def time_of(timed: Envelope | SourceBlock) -> int:
-    """In microseconds since 1970, or 0 if it has none."""
-    return timed.ts_us or (timed.ts_ms or 0) * 1000
+def times_of(timed: Iterable[Envelope | SourceBlock]) -> list[int]:
+    """In microseconds since 1970, or 0 for one that has none."""
+    return [each.ts_us or (each.ts_ms or 0) * 1000 for each in timed]
 
 
-def has_sane_times(timed: Envelope | SourceBlock) -> bool:
-    return 0 <= time_of(timed) <= LATEST_TIME
-
-
-def open_all(messages: Iterable[bytes], shapes: Sequence[Shape]) -> list[Opened]:
-    opened: list[Opened] = []
-    for message in messages:
-        try:
-            opened.append(open_envelope(message, shapes))
-        except RefusedError as refusal:
-            opened.append(refusal.with_traceback(None))
-    return opened
+def are_sane_times(times: Sequence[int]) -> bool:
+    return not times or (min(times) >= 0 and max(times) <= LATEST_TIME)
 
 
 def open_envelope(message: bytes, shapes: Sequence[Shape]) -> Envelope | KafkaTombstone | None:
     """The envelope of a row change or a truncate, or None for a message that changes no row."""
     if len(message) > MAX_MESSAGE_BYTES:
         raise RefusedError("unsupported", f"The message is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
-    if len(message.translate(None, _NOT_BRACKETS)) > MAX_DEPTH and _too_deep(message):
+    if max(_opening_brackets([message])) > MAX_DEPTH and _too_deep(message):
         raise RefusedError("unsupported", f"The message is nested more than {MAX_DEPTH} deep.")
     problem = "It has no `source` with a `db` and a `table`, or no known `op`."
     try:
@@ -93,12 +81,31 @@ def open_envelope(message: bytes, shapes: Sequence[Shape]) -> Envelope | KafkaTo
     except (msgspec.DecodeError, UnicodeDecodeError):
         pass
     else:
-        if envelope.payload:
-            envelope.payload.schema = envelope.schema
-            envelope = envelope.payload
+        envelope = _with_its_schema(envelope)
         if envelope.op in _OPERATIONS and envelope.source and envelope.source.table:
             return envelope
     return _open_other(message, problem, shapes)
+
+
+def open_plain(messages: Sequence[bytes]) -> list[Envelope] | None:
+    """Sooner, for messages of which `origins_of` has told the origin. None if any needs `open_envelope`."""
+    if max(map(len, messages)) > MAX_MESSAGE_BYTES or max(_opening_brackets(messages)) > MAX_DEPTH:
+        return None
+    try:
+        return [_with_its_schema(each) if each.payload else each for each in map(_decode, messages)]
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _with_its_schema(envelope: Envelope) -> Envelope:
+    if envelope.payload:
+        envelope.payload.schema = envelope.schema
+    return envelope.payload or envelope
+
+
+def _opening_brackets(messages: Iterable[bytes]) -> list[int]:
+    # `count` would look at a byte at a time, and take twice as long.
+    return [len(message) - len(message.replace(b"{", b"").replace(b"[", b"")) for message in messages]
 
 
 def _too_deep(message: bytes) -> bool:

@@ -11,26 +11,11 @@ from typing import NamedTuple
 import msgspec
 
 from kdscdc.debezium.envelope import RefusedError
+from kdscdc.debezium.origins import Origin
 from kdscdc.debezium.shapes import Shape, printable
 
 _DEFAULT_SCHEMAS = {"postgresql": ("public",), "sqlserver": ("dbo",)}
 _ANY_DEFAULT = ("public", "dbo")
-
-
-class Origin(NamedTuple):
-    """What a `source` block says of where its event is from."""
-
-    kind: str | None
-    """The kind of connector."""
-    connector: str | None
-    """Its `topic.prefix`."""
-    db: str
-    schema: str | None
-    table: str
-
-    @property
-    def qualifier(self) -> str:
-        return self.schema or self.db
 
 
 class Place(NamedTuple):

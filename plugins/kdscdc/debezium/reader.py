@@ -5,18 +5,19 @@ import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
 
 from kdscdc.debezium.encoding import FieldSchema, Modes
-from kdscdc.debezium.envelope import LATEST_TIME, Envelope, KafkaTombstone, RefusedError, open_envelope, time_of
+from kdscdc.debezium.envelope import Envelope, KafkaTombstone, RefusedError, are_sane_times, open_envelope, times_of
 from kdscdc.debezium.event import Event
-from kdscdc.debezium.places import Origin, Place, Places
+from kdscdc.debezium.origins import Origin
+from kdscdc.debezium.places import Place, Places
 from kdscdc.debezium.position import NO_DIGEST, Position, locate
-from kdscdc.debezium.rows import RowDecoder, digest_of, fields_of
+from kdscdc.debezium.rows import RowDecoder, digest_of, digests_of, fields_of
 from kdscdc.debezium.salvage import salvage
 from kdscdc.debezium.shapes import Shape, printable
 from kdscdc.debezium.source_block import SourceBlock
@@ -24,6 +25,7 @@ from kdscdc.debezium.values import DECODING_ERRORS
 
 _NO_SCHEMA = b"null"
 _NULL_BYTES = len(b"null")
+_op_of, _after_of, _block_of = map(operator.attrgetter, ("op", "after", "source"))
 _encoding_of = operator.attrgetter("schema", "source.connector")
 
 
@@ -43,7 +45,7 @@ class Reader:
         self.places = places
         self._epochs = epochs
         self._decoder = functools.lru_cache(256)(functools.partial(_row_decoder, modes))
-        self._place = functools.lru_cache(4096)(lambda *origin: places.find(Origin(*origin)))
+        self.find_place = functools.lru_cache(4096)(places.find)
         self.unknown_columns: set[tuple[str, str]] = set()
         self.ended_snapshots: set[str] = set()
         """The full snapshots whose last row has been read. It may be of a table that is not declared."""
@@ -63,11 +65,9 @@ class Reader:
 
     def place_of(self, envelope: Envelope) -> Place | None:
         """None for an ignored table."""
-        block = envelope.source
-        assert block
-        if block.snapshot == "last" and envelope.op == "r":
-            self.ended_snapshots.add(block.snapshot_name)
-        return self._place(block.connector, block.name, block.db, block.schema, block.table)
+        assert envelope.source
+        self._note_snapshot_ends([envelope])
+        return self.find_place(Origin.of(envelope.source))
 
     def decode(self, envelope: Envelope, place: Place) -> Event:
         try:
@@ -76,16 +76,17 @@ class Reader:
             refusal.table = place.shape.name
             raise
 
-    def decode_usual(self, envelopes: Sequence[Envelope], place: Place) -> Iterator[Event | None]:
+    def decode_usual(self, envelopes: Sequence[Envelope], place: Place) -> list[Event | None]:
         """What `decode` gives for each, several times sooner. One that is at all unusual gets None instead."""
+        self._note_snapshot_ends(envelopes)
+        events: list[Event | None] = []
         for (schema, connector), group in itertools.groupby(envelopes, _encoding_of):
             alike = list(group)
             try:
-                decoder = self._decoder(place.shape, bytes(schema), connector)
-            except RefusedError:
-                yield from [None] * len(alike)
-            else:
-                yield from self._decode_alike(alike, place, decoder)
+                events += self._decode_alike(alike, place, self._decoder(place.shape, bytes(schema), connector))
+            except (ValueError, RefusedError):
+                events += [None] * len(alike)
+        return events
 
     def salvage(self, message: bytes, refusal: RefusedError) -> Event | None:
         """For a refused message, an event that hides its row, which may have moved. None if no key can be read."""
@@ -111,36 +112,49 @@ class Reader:
         return self._locate(Envelope("r", ts_us=block.ts_us), block, log, NO_DIGEST)
 
     def _locate(self, envelope: Envelope, block: SourceBlock, log: str, digest: int) -> Position:
-        source_time, envelope_time, epoch = time_of(block), time_of(envelope), 0
-        if not (0 <= source_time <= LATEST_TIME and 0 <= envelope_time <= LATEST_TIME):
+        [position] = self._locate_all([envelope], [block], log, [digest])
+        return position
+
+    def _locate_all(
+        self, envelopes: list[Envelope], blocks: list[SourceBlock], log: str, digests: Iterable[int]
+    ) -> list[Position]:
+        """Raises ValueError if any one's coordinates cannot be read."""
+        source_times, envelope_times = times_of(blocks), times_of(envelopes)
+        if not are_sane_times(source_times + envelope_times):
             raise RefusedError("malformed", "The event's time is out of range.")
+        epochs: Iterable[int] = itertools.repeat(0)
         if log in self._epochs:
-            epoch = sum(
-                envelope_time >= each.sent_since if each.sent_since else (source_time or envelope_time) >= each.since
-                for each in self._epochs[log]
-            )
-        return locate(block, envelope.op, epoch, source_time, digest, envelope_time)
+            epochs = map(functools.partial(_epoch_at, self._epochs[log]), source_times, envelope_times)
+        return list(map(locate, blocks, map(_op_of, envelopes), epochs, source_times, digests, envelope_times))
 
     def _decode_alike(self, envelopes: list[Envelope], place: Place, decoder: RowDecoder) -> list[Event | None]:
-        table, source_database, log, key_size = place.shape.name, place.source_database, place.log, place.shape.key_size
-        numbers = [n for n, each in enumerate(envelopes) if each.after and each.op in "cur" and not each.damaged]
-        rows = [envelopes[number].after or {} for number in numbers]
-        events: list[Event | None] = [None] * len(envelopes)
-        for number, values in zip(numbers, decoder.read_usual(rows), strict=True):
-            envelope = envelopes[number]
-            block, op = envelope.source, envelope.op
-            if not (values and block):
-                continue
-            try:
-                position = self._locate(envelope, block, log, digest_of(op, envelope.after))
-            except (ValueError, RefusedError):
-                continue
-            event = events[number] = Event(table, source_database, op, values[:key_size], values, position, block)
-            if op == "u" and len(envelope.before) > _NULL_BYTES:
-                _find_departure(event, position, decoder, envelope)
+        others = [n for n, each in enumerate(envelopes) if not each.after or each.op not in "cur" or each.damaged]
+        with_rows = list(envelopes)
+        for number in reversed(others):
+            del with_rows[number]
+        events = self._decode_rows(with_rows, place, decoder)
+        for number in others:
+            events.insert(number, None)
+        return events
+
+    def _decode_rows(self, envelopes: list[Envelope], place: Place, decoder: RowDecoder) -> list[Event | None]:
+        table, source_database, key_size = place.shape.name, place.source_database, place.shape.key_size
+        ops, rows, blocks = (list(map(part, envelopes)) for part in (_op_of, _after_of, _block_of))
+        positions = self._locate_all(envelopes, blocks, place.log, digests_of(ops, rows))
+        events = [
+            Event(table, source_database, op, values[:key_size], values, position, block) if values else None
+            for op, values, position, block in zip(ops, decoder.read_usual(rows), positions, blocks, strict=True)
+        ]
+        for number in [n for n, each in enumerate(envelopes) if each.op == "u" and len(each.before) > _NULL_BYTES]:
+            if event := events[number]:
+                _find_departure(event, positions[number], decoder, envelopes[number])
         if max(map(len, rows), default=0) > len(place.shape.columns):
             self._note_unknown(table, decoder.unknown_fields(set().union(*rows)))
         return events
+
+    def _note_snapshot_ends(self, envelopes: Sequence[Envelope]) -> None:
+        blocks = [each.source for each in envelopes if each.op == "r"]
+        self.ended_snapshots.update(block.snapshot_name for block in blocks if block and block.snapshot == "last")
 
     def _note_unknown(self, table: str, fields: set[str]) -> None:
         self.unknown_columns.update((table, printable(name)) for name in fields)
@@ -195,6 +209,13 @@ class Reader:
                 event.op = "u" if event.op not in ("c", "r") else event.op
                 return event.refused(refusal, frozenset([*range(shape.key_size), *shape.required]))
         return None
+
+
+def _epoch_at(epochs: Sequence[Epoch], source_time: int, envelope_time: int) -> int:
+    return sum(
+        envelope_time >= each.sent_since if each.sent_since else (source_time or envelope_time) >= each.since
+        for each in epochs
+    )
 
 
 @functools.lru_cache(256)

@@ -23,6 +23,10 @@ def digest_of(op: str, row: object) -> int:
     return zlib.crc32(_encode((op, row)))
 
 
+def digests_of(ops: Iterable[str], rows: Iterable[object]) -> Iterable[int]:
+    return map(zlib.crc32, map(_encode, zip(ops, rows, strict=True)))
+
+
 def fields_of(raw: bytes | msgspec.Raw, names: list[str]) -> dict[str, Any] | None:
     """Some fields of a JSON object. The others stay undecoded, so that nothing in them can get in the way."""
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from kdscdc.debezium.envelope import Envelope, has_sane_times
+from kdscdc.debezium.envelope import Envelope, are_sane_times, times_of
 from kdscdc.debezium.mending import mend
 from kdscdc.debezium.source_block import SourceBlock
 
@@ -39,7 +39,7 @@ def salvage(message: bytes) -> Envelope | None:
         schema=msgspec.Raw(msgspec.json.encode(content.get("schema"))),
     )
     for timed in (envelope, block):
-        if not has_sane_times(timed):
+        if not are_sane_times(times_of([timed])):
             timed.ts_ms = timed.ts_us = None
     return envelope
 

@@ -1,5 +1,6 @@
 """The `source` block of an envelope, for every supported connector."""
 
+import operator
 from typing import Annotated, Any
 
 import msgspec
@@ -34,9 +35,24 @@ class SourceBlock(msgspec.Struct, omit_defaults=True, gc=False):
         return repr((self.name, self.lsn, self.file, self.pos, self.commit_lsn))
 
 
+class Coordinates(msgspec.Struct, omit_defaults=True, gc=False):
+    """The fields of a block that say where in the log its event is."""
+
+    sequence: str | None = None
+    lsn: int | None = None
+    file: str | None = None
+    pos: int | None = None
+    row: int | None = None
+    commit_lsn: str | None = None
+    change_lsn: str | None = None
+    event_serial_no: int | None = None
+
+
+_coordinates = operator.attrgetter(*Coordinates.__struct_fields__)
 _encode = msgspec.json.Encoder().encode
 
 
-def coordinates_as_json(block: SourceBlock) -> str:
-    """All of it but `snapshot`, which is no coordinate and may hold anything."""
-    return _encode(msgspec.structs.replace(block, snapshot=None)).decode()
+def coordinates_as_json(block: SourceBlock) -> bytes:
+    """A block that has none is given whole, but for `snapshot`, which may hold anything."""
+    coordinates = _encode(Coordinates(*_coordinates(block)))
+    return _encode(msgspec.structs.replace(block, snapshot=None)) if coordinates == b"{}" else coordinates

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from kdscdc.db.connection import Connection
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.debezium.envelope import RefusedError
-from kdscdc.debezium.places import Claim, Origin, Place, Places
+from kdscdc.debezium.origins import Origin
+from kdscdc.debezium.places import Claim, Place, Places
 from kdscdc.declarations.tables import Table
 from kdscdc.errors import KdscdcError
 from kdscdc.inspection.staged_side import StagedSide
@@ -115,7 +116,7 @@ def _placed(places: Places, identity: Identity, tables: list[Found]) -> dict[tup
     placed = {}
     for table in tables:
         try:
-            place = places.find(Origin(_KIND, None, identity.database, table.schema, table.name))
+            place = places.find(Origin(identity.database, table.name, table.schema, _KIND))
         except RefusedError as refusal:
             if refusal.table in [shape.name for shape in places.shapes]:
                 raise KdscdcError(refusal.detail) from None

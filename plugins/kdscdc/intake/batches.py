@@ -11,6 +11,7 @@ from kdscdc.db.warehouse import Warehouse
 
 STAGED_TOGETHER_MESSAGES, STAGED_TOGETHER_BYTES = 42_000, 48 * 1024 * 1024
 """Two full batches, which may be a little past their limit. It bounds a task's memory."""
+_NEXT_ID = "nextval(pg_get_serial_sequence('cdc.batches', 'id'))"
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,20 @@ class Batch:
     bytes: int
 
 
-def add_batch(warehouse: Warehouse, queue: str, messages: Sequence[bytes], run: Run) -> int:
+def reserve_batch_ids(connection: Connection, count: int) -> list[int]:
+    found = connection.execute(f"select {_NEXT_ID} from generate_series(1, %s)", (count,))
+    return sorted(batch_id for (batch_id,) in found)
+
+
+def add_batch(warehouse: Warehouse, queue: str, messages: Sequence[bytes], run: Run, reserved_id: int | None) -> int:
     """Inside the transaction that lands the messages."""
     # The queue forgets these messages next, so the commit must be on disk whatever the server's default is.
     [(batch_id, _)] = warehouse.execute(
-        "insert into cdc.batches (pipeline, queue, dag_id, run_id, message_count, byte_count) "
-        "values (%(pipeline)s, %(queue)s, %(dag_id)s, %(run_id)s, %(messages)s, %(bytes)s) returning id, "
+        "insert into cdc.batches (id, pipeline, queue, dag_id, run_id, message_count, byte_count) "
+        f"overriding system value values (coalesce(%(id)s, {_NEXT_ID}), "
+        "%(pipeline)s, %(queue)s, %(dag_id)s, %(run_id)s, %(messages)s, %(bytes)s) returning id, "
         "case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end",
+        id=reserved_id,
         queue=queue,
         messages=len(messages),
         bytes=sum(map(len, messages)),
@@ -41,6 +49,11 @@ def mark_staged(connection: Connection, batch_id: int, newest_source_time: datet
         "newest_source_time = greatest(newest_source_time, %s) where id = %s",
         (newest_source_time, batch_id),
     )
+
+
+def any_is_staged(connection: Connection, ids: Sequence[int]) -> bool:
+    query = "select from cdc.batches where id = any(%s) and staged_at is not null"
+    return bool(connection.execute(query, (list(ids),)).rowcount)
 
 
 def remove_staged(connection: Connection, partition: str) -> bool:
@@ -85,16 +98,13 @@ def _batches(warehouse: Warehouse, condition: str, **parameters: Any) -> list[Ba
     return [Batch(*row) for row in found]
 
 
-def fit_one_transaction(messages: int, size: int) -> bool:
-    return messages <= STAGED_TOGETHER_MESSAGES and size <= STAGED_TOGETHER_BYTES
-
-
 def grouped(batches: Sequence[Batch]) -> Iterator[list[int]]:
     """Waiting batches share a transaction, in which each row is written once."""
     group: list[int] = []
     messages = size = 0
     for batch in batches:
-        if group and not fit_one_transaction(messages + batch.messages, size + batch.bytes):
+        too_many = messages + batch.messages > STAGED_TOGETHER_MESSAGES
+        if group and (too_many or size + batch.bytes > STAGED_TOGETHER_BYTES):
             yield group
             group, messages, size = [], 0, 0
         group.append(batch.id)

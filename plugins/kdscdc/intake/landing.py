@@ -3,7 +3,8 @@
 import logging
 import struct
 import time
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
@@ -32,8 +33,6 @@ _DROP_SECONDS = 3
 
 Landed = tuple[int, bytes]
 """A message with its arrival: one number for its batch and its ordinal in that batch, which so orders landing."""
-Meanwhile = Callable[[Sequence[bytes]], object]
-"""Work on each part of a batch, in order, while PostgreSQL stores that part."""
 
 
 def arrival_of(batch_id: int, ordinal: int) -> int:
@@ -45,8 +44,17 @@ def split_arrival(arrival: int) -> tuple[int, int]:
     return divmod(arrival, 1 << _ORDINAL_BITS)
 
 
-def batches_of(landed: Iterable[Landed]) -> list[int]:
-    return sorted({arrival >> _ORDINAL_BITS for arrival, _ in landed})
+def arrivals_by_batch(landed: Sequence[Landed]) -> Iterator[range]:
+    """For messages in landing order: from each batch's start to the last of its messages among them."""
+    place = 0
+    while place < len(landed):
+        batch_id, _ = split_arrival(landed[place][0])
+        place = bisect_left(landed, (arrival_of(batch_id + 1, 0),), place + 1)
+        yield range(arrival_of(batch_id, 0), landed[place - 1][0] + 1)
+
+
+def batches_of(landed: Sequence[Landed]) -> list[int]:
+    return [split_arrival(arrivals.start)[0] for arrivals in arrivals_by_batch(landed)]
 
 
 def arrival_after_all(connection: Connection) -> int:
@@ -59,37 +67,39 @@ def batch_id_in_sql(arrival: str) -> str:
     return f"({arrival} >> {_ORDINAL_BITS})"
 
 
-def land(warehouse: Warehouse, queue: str, messages: Sequence[bytes], run: Run, meanwhile: Meanwhile = len) -> int:
+def land(warehouse: Warehouse, queue: str, messages: Sequence[bytes], run: Run, reserved_id: int | None = None) -> int:
     """Store one batch, and return its id."""
     day = datetime.now(UTC).date()
     try:
-        return _store(warehouse, queue, messages, run, day, meanwhile)
+        return _store(warehouse, queue, messages, run, day, reserved_id)
     except errors.UndefinedTable:
         ensure_day(warehouse.connection, day)
-        return _store(warehouse, queue, messages, run, day, meanwhile)
+        return _store(warehouse, queue, messages, run, day, reserved_id)
 
 
 def _store(
-    warehouse: Warehouse, queue: str, messages: Sequence[bytes], run: Run, day: date, meanwhile: Meanwhile
+    warehouse: Warehouse, queue: str, messages: Sequence[bytes], run: Run, day: date, reserved_id: int | None
 ) -> int:
     with warehouse.connection.transaction(), warehouse.connection.cursor() as cursor:
-        batch_id = add_batch(warehouse, queue, messages, run)
+        batch_id = add_batch(warehouse, queue, messages, run, reserved_id)
         # Straight into the day's partition, which is faster, and fails by name if that is missing.
         statement = f"copy {name('cdc', partition_name(day))} (batch_id, ordinal, landed_on, body) from stdin binary"
         with cursor.copy(statement) as copy:
             copy.write(_COPY_START)
             for first in range(0, len(messages), _MESSAGES_A_PART):
                 part = messages[first : first + _MESSAGES_A_PART]
-                copy.write(_copied_rows(batch_id, day, enumerate(part, first)))
-                meanwhile(part)
+                copy.write(_copied_rows(batch_id, day, first, part))
             copy.write(_COPY_END)
     return batch_id
 
 
-def _copied_rows(batch_id: int, day: date, messages: Iterable[tuple[int, bytes]]) -> bytes:
+def _copied_rows(batch_id: int, day: date, first_ordinal: int, messages: Sequence[bytes]) -> bytes:
     """In COPY's binary form: the number of fields, then each one's length and value. psycopg takes thrice as long."""
     start, days = _COPIED_ROW.pack, (day - _POSTGRES_EPOCH).days
-    return b"".join([start(4, 8, batch_id, 4, ordinal, 4, days, len(body)) + body for ordinal, body in messages])
+    pieces = [b""] * (2 * len(messages))
+    pieces[::2] = [start(4, 8, batch_id, 4, n, 4, days, len(body)) for n, body in enumerate(messages, first_ordinal)]
+    pieces[1::2] = messages
+    return b"".join(pieces)
 
 
 def land_from(warehouse: Warehouse, queue: str, transport: Transport, limits: BatchLimits, run: Run) -> int:

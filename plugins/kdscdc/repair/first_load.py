@@ -1,4 +1,4 @@
-"""The quick ways of a first load: into a table that staging lacks most of, and on into targets that are empty."""
+"""The quick way of a first load, into a table that staging lacks most of."""
 
 import threading
 from collections.abc import Sequence
@@ -6,16 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from kdscdc.changes.sets import pending_sets
-from kdscdc.curation.journal import recorded_failures
-from kdscdc.curation.refresh import build_table
-from kdscdc.curation.tables import open_table
 from kdscdc.db.connection import Connection
-from kdscdc.db.runs import Run
 from kdscdc.db.side_by_side import side_by_side
-from kdscdc.db.warehouse import Warehouse
-from kdscdc.declarations.targets import Target
-from kdscdc.flow import Report, for_targets_behind
 from kdscdc.progress import untracked
 from kdscdc.source.fingerprints import Ranges
 from kdscdc.source.scans import Scan
@@ -51,20 +43,3 @@ def load_table(scan: Scan, read: ReadRows, spare: Sequence[Connection]) -> Loade
 
     side_by_side(read.warehouse.connection, spare[: len(others)], load_stretch)
     return Loaded(sum(each.added for each in loaded), all(each.is_whole for each in loaded))
-
-
-def build_empty_targets(warehouse: Warehouse, run: Run, report: Report, spare: Sequence[Connection]) -> list[Target]:
-    """Those that have changes pending. Returns the ones that it built."""
-    built = []
-
-    def build(there: Warehouse, target: Target) -> None:
-        with report.attempt(there.connection, target), recorded_failures(there.connection, target, run):
-            if counts := build_table(open_table(there, target), run):
-                report.counts[target.name] += counts
-                built.append(target)
-
-    def pending_keys(target: Target) -> int:
-        return sum(pending_sets(warehouse.connection, target).values())
-
-    for_targets_behind(warehouse, spare, build, size=pending_keys)
-    return built

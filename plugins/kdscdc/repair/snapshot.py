@@ -27,7 +27,7 @@ from kdscdc.inspection.source_pairs import Choice, Pair, Pairing, pair_tables
 from kdscdc.inspection.suspects import Suspects
 from kdscdc.inspection.verify import stale_targets
 from kdscdc.progress import Track, untracked
-from kdscdc.repair.first_load import build_empty_targets, load_table
+from kdscdc.repair.first_load import load_table
 from kdscdc.repair.refresh import prepare_refresh, refresh
 from kdscdc.repair.source_guards import doubts_of_identity, doubts_of_removals
 from kdscdc.routing.tenants import apply_mapping_changes
@@ -103,7 +103,7 @@ def update_targets(
     """Apply the changes. Unless that has just built them, then compare the targets too, which may have drifted."""
     prepare_refresh(warehouse, run)
     report = flow.Report()
-    built, stale = build_empty_targets(warehouse, run, report, spare), stale_targets(warehouse)
+    built, stale = flow.build_empty_targets(warehouse, run, report, spare), stale_targets(warehouse)
     flow.curate_all(warehouse, run, report, spare=spare)
     for target in warehouse.pipeline.targets.values():
         tables = {each.table.name for each in target.reads if isinstance(each, Input)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kdscdc.changes.changed_keys import POSITION
 from kdscdc.changes.sets import record_images
-from kdscdc.db.quoting import name
+from kdscdc.db.quoting import name, names
 from kdscdc.db.statements import Statements
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
@@ -49,6 +49,16 @@ def _business_date(table: Table) -> str:
     return f"({local} - t.day_starts_at::interval)::date"
 
 
+def _may_have_children(parent: Table, child: Table) -> str:
+    """For the parent's row `r`, in any source database."""
+    compared = [*(parent.columns[column] for column in parent.key), *(child.columns[column] for column in child.link)]
+    if any(column.collation or column.kind in ("char", "citext") for column in compared):
+        # The comparison might not be the one that the child's index serves.
+        return "true"
+    linked = f"({names(child.link, 'c')}) = ({names(parent.key, 'r')})"
+    return f"(select true from {name('staging', child.staging)} as c where {linked} limit 1)"
+
+
 def route_columns(table: Table) -> list[str]:
     """The staging columns that hold a row's route."""
     return ["_resolved", "_store", "_business_date"] if table.routed else ["_resolved"]
@@ -74,9 +84,12 @@ def route_statement(
         route=_route(table),
         merged=merged,
         numbered_rows=numbered,
+        may_have_children=[
+            _may_have_children(table, each) for each in pipeline.tables.values() if each.parent is table
+        ],
         steps=[writes, *relation_steps(table, new_events), *unresolved_steps(table), *sweep_steps(table, new_events)],
         carried=carried.stored,
         before=before,
         position=position,
-        record=record_images(table.name, [*carried.names, *position]),
+        record=record_images(table.name, [*carried.names, *position], are_bounded=numbered),
     )

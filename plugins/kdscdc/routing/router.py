@@ -2,16 +2,17 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 import psycopg
-from more_itertools import chunked
+from more_itertools import chunked, peekable
 
 from kdscdc.changes.sets import Recording, record_images
 from kdscdc.db.bound_rows import CHUNK_ROWS, bind_rows
+from kdscdc.db.meanwhile import Work
 from kdscdc.db.quoting import name, names_as_text
 from kdscdc.db.statements import Statements
 from kdscdc.debezium.event import TextKey
@@ -23,6 +24,7 @@ from kdscdc.routing.route_statement import old_columns, route_columns, route_sta
 logger = logging.getLogger(__name__)
 
 _FAMILIES_AT_ONCE = 2000
+_NEW_EVENTS = {"touch": False, "cascade": False}
 _sql = Statements(__file__)
 
 
@@ -36,6 +38,7 @@ class Moved(msgspec.Struct, array_like=True, gc=False):
     stores: tuple[str, str] | None
     """The old and the new one, if it changed."""
     key: TextKey
+    is_new: bool
 
 
 class Routed(msgspec.Struct):
@@ -50,21 +53,19 @@ def _result(cursor: psycopg.Cursor[Any]) -> Routed:
     return msgspec.json.decode(text, type=Routed)
 
 
-def send_routed(
-    recording: Recording,
-    statement: str,
-    parts: Iterable[Mapping[str, Any]],
-    meanwhile: Callable[[], None] = lambda: None,
-) -> Routed:
-    """Run a route statement that writes new events, once for the parameters of each part. `follow_moves` must follow.
+def send_routed(recording: Recording, statement: str, parts: Iterable[Mapping[str, Any]]) -> Routed:
+    """Run a route statement that writes new events, once for each part's parameters. `follow_moves` must follow."""
+    waiting, routed = peekable(parts), Routed([], [])
 
-    `meanwhile` is work for this process while PostgreSQL writes.
-    """
-    with recording.connection.pipeline():
-        sent = [recording.execute(statement, {**rows, "touch": False, "cascade": False}) for rows in parts]
-        meanwhile()
-    results = list(map(_result, sent))
-    return Routed([row for each in results for row in each.moved], [n for each in results for n in each.numbers])
+    def make_the_next() -> Work:
+        waiting.peek(None)
+        yield
+
+    for rows in waiting:
+        found = _result(recording.write(statement, {**rows, **_NEW_EVENTS}, by_key=True, first=make_the_next()))
+        routed.moved += found.moved
+        routed.numbers += found.numbers
+    return routed
 
 
 def follow_moves(recording: Recording, table: Table, moved: Sequence[Moved]) -> None:
@@ -90,7 +91,7 @@ def reroute(
     """
     statement = _reroute_statement(recording.pipeline, table, by)
     for chunk in chunked(values, CHUNK_ROWS):
-        moved = recording.execute(statement, {**bind_rows("k", chunk), "touch": touch or cascade, "cascade": cascade})
+        moved = recording.write(statement, {**bind_rows("k", chunk), "touch": touch or cascade, "cascade": cascade})
         _reroute_children(recording, table, _result(moved).moved, cascade)
 
 
@@ -137,7 +138,9 @@ def children_of(recording: Recording, table: Table) -> Iterator[tuple[Table, str
 def _reroute_children(recording: Recording, table: Table, moved: Sequence[Moved], cascade: bool) -> None:
     for child, database in children_of(recording, table) if moved else ():
         there = replace(recording, source_database=database)
-        reroute(there, child, child.link, (row.key for row in moved), cascade=cascade)
+        reroute(there, child, child.link, (row.key for row in moved if not row.is_new), cascade=cascade)
+        # Targets rely on finding a new row's children in its set, even those that had their route already.
+        reroute(there, child, child.link, (row.key for row in moved if row.is_new), touch=True, cascade=cascade)
         if not cascade:
             recording.moved_parents.setdefault((database, child.name), []).extend(row.key for row in moved)
 

@@ -1,10 +1,12 @@
 """Applying one table's events of a batch: truncates, then each row's events, then the history."""
 
 import enum
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import msgspec
 
+from kdscdc.db.connection import planning_once
 from kdscdc.debezium.event import Event, Key
 from kdscdc.declarations.tables import Table
 from kdscdc.routing.router import Moved, warn_of_move
@@ -44,6 +46,20 @@ _IN_HISTORY: dict[Pass, history.OnConflict] = {
 
 
 @dataclass
+class Prepared:
+    """What can be done for some events of a table before the connection is free."""
+
+    table: Table
+    events: list[Event]
+    plain: PlainRows | None
+    _in_history: history.BoundEvents | None = None
+
+    def bind_history(self) -> history.BoundEvents:
+        self._in_history = self._in_history or history.bind_events(self.table, self.events)
+        return self._in_history
+
+
+@dataclass
 class TableStep:
     """One table of one source database, in one batch."""
 
@@ -55,6 +71,9 @@ class TableStep:
     why: Pass
     read_floor: ReadFloor | None = None
 
+    def prepare(self, events: list[Event]) -> Prepared:
+        return Prepared(self.staged.table, events, self._plain_rows(events))
+
     def truncate(self, events: list[Event]) -> list[Event]:
         """Apply the truncates among these events, and return the others."""
         if not (found := [event for event in events if event.op == "t"]):
@@ -65,10 +84,20 @@ class TableStep:
         self.outcomes.by_arrival |= {event.arrival: _APPLIED if event is self.floor else _SUPERSEDED for event in found}
         return [event for event in events if event.op != "t"]
 
-    def apply(self, events: list[Event]) -> None:
-        staged, table = self.staged, self.staged.table
-        every_event = with_one_spelling(staged, events)
-        events, moved = self._write_plain_rows(every_event)
+    def apply(self, events: list[Event], prepared: Prepared | None = None) -> None:
+        are_many = len(events) >= FEWEST_PLAIN_EVENTS
+        with planning_once(self.staged.recording.connection) if are_many else nullcontext():
+            events = with_one_spelling(self.staged, events)
+            # A truncate, or another spelling of a key, may have come between.
+            self._apply(prepared if prepared and prepared.events is events else self.prepare(events))
+
+    def _apply(self, prepared: Prepared) -> None:
+        staged, table, every_event = self.staged, self.staged.table, prepared.events
+        events, moved = every_event, list[Moved]()
+        if prepared.plain:
+            events, moved = prepared.plain.write()
+            # The fold gives its own outcomes to the events that are left to it.
+            self.outcomes.by_arrival |= dict.fromkeys(prepared.plain.superseded, _SUPERSEDED)
         rows = staged.read({event.key: None for event in events})
         fills = self._not_stopped(Inheritance(staged, events).fills(rows))
         rows |= staged.read({fill.key for fill in fills} - rows.keys())
@@ -81,33 +110,26 @@ class TableStep:
             if rows[fill.key].state != "erased":
                 apply(rows[fill.key], fill)
 
-        staged.write([row for row in rows.values() if row.changed], lambda: self._add_to_history(every_event), moved)
+        staged.write([row for row in rows.values() if row.changed], moved)
+        in_history = prepared.bind_history()
+        if erased := {key for key, row in rows.items() if row.state == "erased"}:
+            in_history = history.bind_events(table, [event for event in every_event if event.key not in erased])
+        history.add_events(staged.recording, table, in_history, _IN_HISTORY[self.why])
         if self.read_floor:
             self.read_floor.note_late(staged.recording, table, every_event)
         record_doubts(staged.recording, table, self.log, doubts, rows)
 
-    def _write_plain_rows(self, events: list[Event]) -> tuple[list[Event], list[Moved]]:
-        """Returns the events of the other rows, which must be folded."""
+    def _plain_rows(self, events: list[Event]) -> PlainRows | None:
         if len(events) < FEWEST_PLAIN_EVENTS or self.floor or self.why is not Pass.FIRST:
-            return events, []
+            return None
         stopped = {event.key for event in events if self.read_floor.stops(event)} if self.read_floor else set()
-        plain = PlainRows.among(events, self._store, stopped)
-        moved = plain.write(self.staged)
-        self.outcomes.by_arrival |= dict.fromkeys([event.arrival for event in events], _APPLIED)
-        return [event for event in events if event.key in plain.left] if plain.left else [], moved
+        return PlainRows(self.staged, events, self._store, stopped)
 
     @property
     def _store(self) -> int | None:
         """The place of the column whose change is a move to warn of."""
         table = self.staged.table
         return self.staged.columns.index(table.tenant) if table.tenant and table.relation else None
-
-    def _add_to_history(self, events: list[Event]) -> int:
-        if not self.staged.table.history:
-            return 0
-        kept = (event for event in events if self.outcomes.by_arrival[event.arrival] is not _ERASED)
-        history.add_events(self.staged.recording, self.staged.table, kept, _IN_HISTORY[self.why])
-        return len(events)
 
     def _not_stopped(self, events: list[Event]) -> list[Event]:
         return [event for event in events if not (self.read_floor and self.read_floor.stops(event))]

@@ -1,8 +1,9 @@
 """The newest full snapshot that the stream has brought of each table, and whether its last row has come."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
@@ -45,25 +46,33 @@ def stored_snapshots(warehouse: Warehouse) -> list[FullSnapshot]:
     ]
 
 
-def watch(warehouse: Warehouse, batch: Iterable[tuple[Place, list[Event]]], ended: Collection[str]) -> None:
+class Signs(NamedTuple):
+    """What one table's events of a batch show of snapshots."""
+
+    rows: list[Event]
+    earliest_source_time: int | None
+
+    @staticmethod
+    def among(events: list[Event]) -> "Signs":
+        # The content of the events themselves may go before the batch ends.
+        rows = [msgspec.structs.replace(each, values=()) for each in events if each.op == "r" and each.in_full_snapshot]
+        return Signs(rows, min([each.position.source_time for each in events if each.position], default=None))
+
+
+def watch(warehouse: Warehouse, batch: Mapping[Place, Signs], ended: Collection[str]) -> None:
     """In the transaction that stages these events."""
     for name in ended:
         statement = "insert into cdc.snapshot_ends values (%(pipeline)s, %(name)s) on conflict do nothing"
         warehouse.execute(statement, name=name)
     stored = {(each.table, each.source_database): each for each in stored_snapshots(warehouse)}
-    for place, events in batch:
+    for place, (rows, earliest) in batch.items():
         known = stored.get((place.shape.name, place.source_database))
-        if rows := [event for event in events if event.op == "r" and event.in_full_snapshot]:
+        if rows:
             _note_rows(warehouse, place, known, rows)
-        if known and _has_older(events, known.position):
+        # A late event can bring a row that the snapshot lacks. Source time is only a quick first test.
+        if known and earliest is not None and earliest <= known.position.source_time:
             statement = f"update cdc.full_snapshots set revision = revision + 1 where {_THIS_ONE}"
             warehouse.execute(statement, table=known.table, source_database=known.source_database)
-
-
-def _has_older(events: list[Event], snapshot: Position) -> bool:
-    """A late event can bring a row that the snapshot lacks. Source time is only a quick first test."""
-    source_times = [each.position.source_time for each in events if each.position]
-    return bool(source_times) and min(source_times) <= snapshot.source_time
 
 
 def _note_rows(warehouse: Warehouse, place: Place, known: FullSnapshot | None, rows: list[Event]) -> None:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from kdscdc.changes.sets import Recording, record_images
 from kdscdc.db.bound_rows import bind_rows, given
@@ -35,22 +35,32 @@ def event_ids(event: Event) -> tuple[str, str]:
     return plain, f"{plain}-{position.digest:x}"
 
 
-def add_events(recording: Recording, table: Table, events: Iterable[Event], on_conflict: OnConflict) -> None:
+class BoundEvents(NamedTuple):
+    keys: list[Key]
+    """One for each event."""
+    parameters: dict[str, Any]
+
+
+def bind_events(table: Table, events: Iterable[Event]) -> BoundEvents:
+    """Those that belong in the table's history, if it has one."""
     first_digests: dict[tuple[Key, str], int] = {}
     distinct = {}
-    for event in events:
+    for event in events if table.history else ():
         if event.values and not event.refusal and (at := event.position):
             plain, longer = event_ids(event)
             first = first_digests.setdefault((event.key, plain), at.digest)
             row = (*event.values, plain, longer, at.digest, first, at.source_time, at.envelope_time)
             # With no epoch, in which two deliveries of one event may differ.
             distinct[event.key, longer[_OP_AND_EPOCH:] if at.placed else longer] = row
-    if distinct:
-        rows = bind_rows("v", distinct.values(), table.columns.values())
-        recording.execute(_add_statement(recording.pipeline, table, on_conflict), rows)
+    return BoundEvents([key for key, _ in distinct], bind_rows("v", distinct.values(), table.columns.values()))
+
+
+def add_events(recording: Recording, table: Table, events: BoundEvents, on_conflict: OnConflict) -> None:
+    if events.keys:
+        recording.write(_add_statement(recording.pipeline, table, on_conflict), events.parameters, by_key=True)
         if on_conflict != "keep":
             # The history may have had them all, and its targets' rows must still be repaired.
-            touch_history(recording, table, table.key, list({key for key, _ in distinct}))
+            touch_history(recording, table, table.key, list(set(events.keys)))
 
 
 @functools.lru_cache(256)
@@ -69,6 +79,7 @@ def statement_adding(pipeline: Pipeline, table: Table, on_conflict: OnConflict, 
         events=events,
         copied=copied,
         on_conflict="do nothing" if on_conflict == "keep" else _sql(on_conflict, table=table, copied=copied),
+        side="new" if on_conflict == "keep" else "after",
         carried=carried,
         record=record_images(carried.input.name, carried.names),
     )

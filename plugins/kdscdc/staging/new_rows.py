@@ -86,7 +86,7 @@ class NewRows:
                 "position": _just_before(position).pack(),
                 "arrival": step.arrival,
                 "lsn": position.as_number(),
-                "coordinates": coordinates_as_json(read.block) if table.relation else None,
+                "coordinates": coordinates_as_json(read.block).decode() if table.relation else None,
                 "version": step.staged.layout.version,
             }
             routed = send_routed(recording, _insert_statement(recording.pipeline, table), [bookkeeping])

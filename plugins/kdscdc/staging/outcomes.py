@@ -4,14 +4,13 @@ They stand in for an update of every landed row, and for an index on keys.
 """
 
 import enum
-import itertools
+import functools
 import unicodedata
 import zlib
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from kdscdc.db.connection import Connection
 from kdscdc.db.warehouse import Warehouse
@@ -19,7 +18,7 @@ from kdscdc.debezium.envelope import RefusedError
 from kdscdc.debezium.event import Event, Key
 from kdscdc.debezium.position import as_datetime
 from kdscdc.intake.batches import mark_staged
-from kdscdc.intake.landing import arrival_of, split_arrival
+from kdscdc.intake.landing import Landed, arrival_of, batches_of, split_arrival
 
 _HASH_BYTES = 4
 _NO_HASH = bytes(_HASH_BYTES)
@@ -27,6 +26,9 @@ _NO_HASH = bytes(_HASH_BYTES)
 
 class Outcome(enum.IntEnum):
     applied, superseded, ignored, quarantined, erased = b"asiqe"
+
+
+_APPLIED, _IGNORED = Outcome.applied, Outcome.ignored
 
 
 def key_hash(key: Key) -> bytes:
@@ -37,12 +39,12 @@ def key_hash(key: Key) -> bytes:
     return zlib.crc32(text.encode()).to_bytes(_HASH_BYTES)
 
 
-def key_hashes(keys: Sequence[Key]) -> list[bytes]:
+def key_hashes(keys: Sequence[Key | None]) -> list[bytes]:
     """Each key's `key_hash`. Most keys are one text in ASCII, and need few of its steps."""
     return [
         zlib.crc32(key[0].lower().encode()).to_bytes(_HASH_BYTES)
-        if len(key) == 1 and type(key[0]) is str and key[0].isascii()
-        else key_hash(key)
+        if key and len(key) == 1 and type(key[0]) is str and key[0].isascii()
+        else (_NO_HASH if key is None else key_hash(key))
         for key in keys
     ]
 
@@ -51,16 +53,36 @@ def _hash_as_spelled(key: Key) -> bytes:
     return zlib.crc32(",".join(map(str, key)).encode()).to_bytes(_HASH_BYTES)
 
 
+class Summary(NamedTuple):
+    """What a batch keeps of its events."""
+
+    usual_outcomes: bytes
+    hashes: bytes
+    newest_source_time: int
+
+
 @dataclass
 class Outcomes:
-    """Of the messages being staged, by arrival. One that has no entry in `by_arrival` was ignored."""
+    """Of the messages being staged, by arrival. Unless `by_arrival` says otherwise, one with an event was applied, and
+    any other ignored.
+    """
 
     by_arrival: dict[int, Outcome] = field(default_factory=dict)
     events: dict[int, Event] = field(default_factory=dict)
-    hashes: dict[int, bytes] = field(default_factory=dict)
     refusals: dict[int, RefusedError] = field(default_factory=dict)
     erased_deletes: list[Event] = field(default_factory=list)
     """The deletes of rows that are erased."""
+    _summaries: dict[range, Summary] = field(default_factory=dict)
+
+    def sum_up(self, batch: range) -> Summary:
+        """Once every table is decoded."""
+        if batch not in self._summaries:
+            events = list(map(self.events.get, batch))
+            hashes = key_hashes([event.key if event else None for event in events])
+            newest = max([event.position.source_time for event in events if event and event.position], default=0)
+            usual = bytes([_APPLIED if event else _IGNORED for event in events])
+            self._summaries[batch] = Summary(usual, b"".join(hashes), newest)
+        return self._summaries[batch]
 
     def arrivals(self, outcome: Outcome) -> list[int]:
         return [arrival for arrival, each in self.by_arrival.items() if each is outcome]
@@ -76,36 +98,32 @@ class BatchMatches:
     """By ordinal."""
 
 
-def store_outcomes(connection: Connection, arrivals: Sequence[int], outcomes: Outcomes) -> set[int]:
+def store_outcomes(connection: Connection, landed: Sequence[Landed], outcomes: Outcomes) -> set[int]:
     """Store them with their batches, which are then staged. Returns the messages that an earlier pass quarantined."""
     found = connection.execute(
         "select b.id, b.message_count, o.outcomes, o.key_hashes from cdc.batches as b "
-        "left join cdc.batch_outcomes as o on o.batch_id = b.id where b.id between %s and %s",
-        (split_arrival(arrivals[0])[0], split_arrival(arrivals[-1])[0]),
+        "left join cdc.batch_outcomes as o on o.batch_id = b.id where b.id = any(%s)",
+        (batches_of(landed),),
         binary=True,
     )
-    quarantined_before = set()
+    quarantined_before, staged_now = set(), functools.cache(lambda: {arrival for arrival, _ in landed})
     # Quarantine outlives landing, so some of the messages may have no batch any more.
     for batch_id, count, old_letters, old_hashes in found.fetchall():
         batch = range(arrival_of(batch_id, 0), arrival_of(batch_id, count))
-        if not (staged_now := set(arrivals[bisect_left(arrivals, batch.start) : bisect_left(arrivals, batch.stop)])):
-            continue
-        letters = bytearray(map(outcomes.by_arrival.get, batch, itertools.repeat(Outcome.ignored)))
-        hashes = list(map(outcomes.hashes.get, batch, itertools.repeat(_NO_HASH)))
+        usual, new_hashes, newest = outcomes.sum_up(batch)
+        letters, hashes = bytearray(map(outcomes.by_arrival.get, batch, usual)), bytearray(new_hashes)
         for ordinal, earlier in enumerate((old_letters or "").encode()):
             if earlier == Outcome.quarantined:
                 quarantined_before.add(batch[ordinal])
-            if batch[ordinal] not in staged_now or _stands(earlier, letters[ordinal]):
+            if batch[ordinal] not in staged_now() or _stands(earlier, letters[ordinal]):
                 letters[ordinal] = earlier
-            if batch[ordinal] not in outcomes.hashes:
-                hashes[ordinal] = _hash_at(old_hashes, ordinal)
+            if batch[ordinal] not in outcomes.events:
+                hashes[_place_of_hash(ordinal)] = old_hashes[_place_of_hash(ordinal)]
         connection.execute(
             "insert into cdc.batch_outcomes values (%s, %s, %s) on conflict (batch_id) "
             "do update set outcomes = excluded.outcomes, key_hashes = excluded.key_hashes",
-            (batch_id, letters.decode(), b"".join(hashes)),
+            (batch_id, letters.decode(), hashes),
         )
-        events = map(outcomes.events.get, staged_now)
-        newest = max([event.position.source_time for event in events if event and event.position], default=0)
         mark_staged(connection, batch_id, as_datetime(newest) if newest else None)
     return quarantined_before
 
@@ -155,10 +173,10 @@ def _matches(
         matched = {
             ordinal: Outcome(letter)
             for ordinal, letter in enumerate(letters.encode())
-            if outcome in (None, letter) and _hash_at(hashes, ordinal) in wanted
+            if outcome in (None, letter) and hashes[_place_of_hash(ordinal)] in wanted
         }
         yield BatchMatches(batch_id, landed_at, matched)
 
 
-def _hash_at(hashes: bytes, ordinal: int) -> bytes:
-    return hashes[ordinal * _HASH_BYTES : (ordinal + 1) * _HASH_BYTES]
+def _place_of_hash(ordinal: int) -> slice:
+    return slice(ordinal * _HASH_BYTES, (ordinal + 1) * _HASH_BYTES)

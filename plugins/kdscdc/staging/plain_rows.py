@@ -5,11 +5,11 @@ give the same row. All other rows are left to it.
 """
 
 import functools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
-from kdscdc.db.bound_rows import BYTES, bind_columns
+from kdscdc.db.bound_rows import BYTES, JSON_BYTES, bind_columns
 from kdscdc.db.statements import Statements
 from kdscdc.debezium.event import Event, Key
 from kdscdc.debezium.position import plainly_follows_in_sql
@@ -25,58 +25,63 @@ _BOOKKEEPING = {
     "_first_position": BYTES,
     "_arrival": "bigint",
     "_lsn": "bigint",
-    "_coordinates": "jsonb",
+    "_coordinates": JSON_BYTES,
 }
 """What is sent with a row's values, in the order of `_bound`."""
 _sql = Statements(__file__)
 
 
-@dataclass
 class PlainRows:
-    """Those among one table's events."""
+    """Those among one table's events. The first of them are bound at once, so that `write` keeps nobody waiting."""
 
-    newest: list[Event]
-    first: dict[Key, Event]
-    """Of the rows that have several events."""
-    left: set[Key]
-    """The other rows."""
-
-    @classmethod
-    def among(cls, events: Iterable[Event], store: int | None, left: set[Key]) -> "PlainRows":
+    def __init__(self, staged: StagedRows, events: list[Event], store: int | None, left: set[Key]) -> None:
         """The fold must see a row whose `store` column changes, to warn of it. It gets the rows in `left` too."""
+        self._events, self._left, self._staged = events, left, staged
+        self._first: dict[Key, Event] = {}
+        """Of the rows that have several events."""
+        self.superseded: list[int] = []
+        """The arrivals of the events that came again, or plainly late. Every other one is applied in its turn."""
+        self._newest = self._sort_out(store)
+        parts = map(self._bound, in_parts(range(len(self._newest))))
+        self._parts = itertools.chain(list(itertools.islice(parts, 1)), parts)
+
+    def _sort_out(self, store: int | None) -> list[Event]:
         newest: dict[Key, Event] = {}
-        first: dict[Key, Event] = {}
-        for event in events:
+        first, left = self._first, self._left
+        for event in self._events:
             key, position = event.key, event.position
             if not (event.values and position and position.can_follow_plainly) or event.gaps or event.refusal:
                 left.add(key)
             elif (earlier := newest.setdefault(key, event)) is not event:
+                assert earlier.position
                 stays = store is None or event.values[store] == earlier.values[store]
-                if stays and earlier.position and position.plainly_follows(earlier.position):
+                if stays and position.plainly_follows(earlier.position):
                     first.setdefault(key, earlier)
                     newest[key] = event
+                elif position == earlier.position or earlier.position.plainly_follows(position):
+                    self.superseded.append(event.arrival)
                 else:
                     left.add(key)
         for key in left:
             newest.pop(key, None)
-        return cls(list(newest.values()), first, left)
+        return list(newest.values())
 
-    def write(self, staged: StagedRows) -> list[Moved]:
-        """Those that staging holds otherwise are added to `left`. The caller must route the moved rows' children."""
+    def write(self) -> tuple[list[Event], list[Moved]]:
+        """Returns the events of the other rows, which must be folded, and the rows whose children must be routed."""
+        staged, count = self._staged, len(self._newest)
         statement = plain_statement(staged.recording.pipeline, staged.table)
-        parts = (self._bound(staged, numbers) for numbers in in_parts(range(len(self.newest))))
-        routed = send_routed(staged.recording, statement, parts, lambda: staged.meanwhile(len(self.newest)))
-        self.left.update(self.newest[number].key for number in set(range(len(self.newest))).difference(routed.numbers))
-        return routed.moved
+        routed = send_routed(staged.recording, statement, self._parts)
+        self._left.update(self._newest[number].key for number in set(range(count)).difference(routed.numbers))
+        return [event for event in self._events if event.key in self._left] if self._left else [], routed.moved
 
-    def _bound(self, staged: StagedRows, numbers: Sequence[int]) -> dict[str, Any]:
-        events = self.newest[numbers[0] : numbers[-1] + 1]
+    def _bound(self, numbers: Sequence[int]) -> dict[str, Any]:
+        staged, events = self._staged, self._newest[numbers[0] : numbers[-1] + 1]
         positions = [event.position for event in events if event.position]
         blocks = [event.block for event in events] if staged.table.relation else [None] * len(events)
         columns = [
             *zip(*[event.values for event in events], strict=True),
             [position.pack() for position in positions],
-            [(first := self.first.get(event.key)) and first.position and first.position.pack() for event in events],
+            [(first := self._first.get(event.key)) and first.position and first.position.pack() for event in events],
             [event.arrival for event in events],
             [position.as_number() for position in positions],
             [block and coordinates_as_json(block) for block in blocks],

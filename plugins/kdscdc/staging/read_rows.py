@@ -132,7 +132,7 @@ class ReadStep:
                 kept.append(event)
         self.staged.write([row for row in rows.values() if row.changed])
         if self.adds_history:
-            history.add_events(self.staged.recording, table, kept, "keep")
+            history.add_events(self.staged.recording, table, history.bind_events(table, kept), "keep")
 
     def _write(self, first: int, last: int) -> None:
         connection, span = self.staged.recording.connection, (first, last)

@@ -1,14 +1,14 @@
 """Reading and writing the staged rows of one table and source database."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from more_itertools import sliced
 
 from kdscdc.changes.sets import Recording
-from kdscdc.db.bound_rows import BYTES, bind_columns, bind_rows
+from kdscdc.db.bound_rows import BYTES, JSON_BYTES, bind_columns, bind_rows
 from kdscdc.db.connection import Connection
 from kdscdc.db.own_types import exactly
 from kdscdc.db.quoting import has_key, name
@@ -33,9 +33,9 @@ _STORED = {
     "_missing": "boolean",
     "_lsn": "bigint",
 }
-_BOOKKEEPING = {"_row": "tid", "_keep": "varbit", **_STORED, "_coordinates": "jsonb"}
+_BOOKKEEPING = {"_row": "tid", "_keep": "varbit", **_STORED, "_coordinates": JSON_BYTES}
 """What is sent with a row's values, in the order of `_bookkeeping`."""
-_FIRST_PART_ROWS, _PART_ROWS = 1000, 4000
+_FIRST_PART_ROWS, _PART_ROWS = 1000, 10_000
 Item = TypeVar("Item")
 _sql = Statements(__file__)
 
@@ -45,8 +45,6 @@ class StagedRows:
     recording: Recording
     table: Table
     layout: TableLayout
-    meanwhile: Callable[[int], None] = lambda _: None
-    """Work for this process while PostgreSQL writes so many rows."""
 
     @functools.cached_property
     def columns(self) -> list[str]:
@@ -74,13 +72,10 @@ class StagedRows:
         [(value,)] = self.recording.connection.execute(query, (row.ctid,))
         return None if value is None else str(value)
 
-    def write(self, rows: Sequence[Row], send_next: Callable[[], int] = int, moved: Sequence[Moved] = ()) -> None:
-        """Store the rows, with their relations and routes. Route their descendants, and those of rows `moved` before.
-
-        `send_next` sends statements that follow the rows', and says for how many rows.
-        """
+    def write(self, rows: Sequence[Row], moved: Sequence[Moved] = ()) -> None:
+        """Store the rows, with their relations and routes. Route their descendants, and those of the `moved`."""
         statement, parts = write_statement(self.recording.pipeline, self.table), map(self._bound, in_parts(rows))
-        routed = send_routed(self.recording, statement, parts, lambda: self.meanwhile(len(rows) + send_next()))
+        routed = send_routed(self.recording, statement, parts)
         follow_moves(self.recording, self.table, [*moved, *routed.moved])
 
     def _bound(self, rows: Sequence[Row]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from kdscdc.db.quoting import has_key, name, names_as_text
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.debezium.event import Key, as_text
 from kdscdc.debezium.position import Position, as_datetime
+from kdscdc.debezium.source_block import Coordinates
 from kdscdc.declarations.keys import possible_keys
 from kdscdc.declarations.tables import Table
 from kdscdc.inspection.flawed_rows import columns_lacking
@@ -36,7 +37,6 @@ _UNREAD = {
     "erased": Finding(Verdict.erased, "It was erased, for good."),
 }
 """Why a SELECT does not get a row, by its state in staging."""
-_COORDINATES = ("sequence", "lsn", "file", "pos", "row", "commit_lsn", "change_lsn", "event_serial_no")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def trace(warehouse: Warehouse, text: str, seconds: float = 60) -> list[Story]:
 def _message(landed: LandedEvent) -> TracedMessage:
     event = landed.event
     given = msgspec.to_builtins(event.block) or {}
-    coordinates = " ".join(f"{field}={given[field]}" for field in _COORDINATES if field in given)
+    coordinates = " ".join(f"{field}={given[field]}" for field in Coordinates.__struct_fields__ if field in given)
     return TracedMessage(
         *split_arrival(event.arrival),
         landed.landed_at,

@@ -8,7 +8,7 @@ followed as (
             where ({{ table.relation.key | names('x') }}) = ({{ table.key | names('r') }})
                 and x.source_database = %(source_database)s
         ) as _row
-        from routed as r
+        from unusual as r
         where (r._store, r._business_date) is distinct from (r._old_store, r._old_business_date)
             and r._row is not null and r._coordinates is null
         offset 0

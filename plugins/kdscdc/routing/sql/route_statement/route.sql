@@ -1,12 +1,19 @@
 {#
-    Returns the rows whose children must be routed again, each as its old and new store if that changed, and its key.
+    Returns the rows whose children must be routed again, each as a `router.Moved`.
     If `merged` numbers its rows, it also returns those numbers. The columns that most steps test come first.
 #}
+{% set changed_columns %}
+case
+    -- Null stands for the whole row.
+    when not %(touch)s and _state = _old_state and _resolved = _old_resolved and _store is not distinct from _old_store
+    then _changed || case when _business_date is distinct from _old_business_date then '{business_date}'::text[] end
+end
+{%- endset %}
 with merged as (
     {{ merged | indent }}
 ),
 
-routed as materialized (
+with_route as not materialized (
     select
         {{ route.store }} as _store,
         {{ route.business_date }} as _business_date,
@@ -32,29 +39,29 @@ routed as materialized (
 {% endif %}
 ),
 
+-- Most rows are shown, and are new or were shown in the same place before. Several steps need only the others.
+routed as materialized (
+    select
+        not _resolved or _state <> 'live' or _row is not null and (
+            _rerouted or _old_state <> 'live' or ({{ carried | names }}) is distinct from ({{ before | names }})
+        ) as _is_unusual,
+        *
+    from with_route
+),
+
+unusual as materialized (select * from routed where _is_unusual),
+
 {% for step in steps %}
 {{ step }},
 
 {% endfor %}
-changed as not materialized (
-    select
-        r.*,
-        -- Null stands for the whole row.
-        case
-            when not %(touch)s and r._state = r._old_state and r._resolved = r._old_resolved
-                and r._store is not distinct from r._old_store
-            then r._changed || case when r._business_date is distinct from r._old_business_date then '{business_date}'::text[] end
-        end as _columns
-    from routed as r
-),
-
 images (side, changed_columns, {{ numbered(before + position) }}) as (
-    select 'after', _columns, {{ (carried | list + position) | names }}
-    from changed
+    select case when _row is null then 'new' else 'after' end, _columns, {{ (carried | list + position) | names }}
+    from (select {{ changed_columns | indent(8) }} as _columns, * from routed) as changed
     where (_state = 'live' or %(touch)s) and _columns is distinct from '{}'
     union all
-    select 'before', _columns, {{ (before + position) | names }}
-    from changed
+    select 'before', {{ changed_columns | indent(8) }}, {{ (before + position) | names }}
+    from unusual
     where _old_state = 'live' and _old_resolved
         and (_state <> 'live' or not _resolved or ({{ carried | names }}) is distinct from ({{ before | names }}))
 ),
@@ -67,10 +74,21 @@ select json_build_object(
     'moved', array(
         select json_build_array(
             case when r._store <> r._old_store then array[r._old_store::text, r._store::text] end,
-            array[{{ table.key | names_as_text('r') }}]
+            array[{{ table.key | names_as_text('r') }}],
+            r._row is null
         )
         from routed as r
-        where {{ '%(cascade)s or r._rerouted' if table.relation else 'false' }}
+{% if table.relation %}
+        -- Children seldom come before their parent, so most new rows have none.
+        where (%(cascade)s or r._rerouted) and (
+            r._row is not null
+{% for test in may_have_children %}
+            or {{ test }}
+{% endfor %}
+        )
+{% else %}
+        where false
+{% endif %}
     ),
     'numbers', array(select {{ '_number from routed' if numbered_rows else '0 where false' }})
 )::text

@@ -5,7 +5,7 @@ newly_unresolved as (
         array[{{ key }}], {{ table.name | literal }}, %(source_database)s, %(pipeline)s,
         case when r._store is null then 'relation_missing' when r._ambiguous then 'store_ambiguous' else 'store_unmapped' end,
         r._store::text, {{ relation }}, {{ parent_key }}, r._arrival
-    from routed as r
+    from unusual as r
     where r._state = 'live' and not r._resolved
     on conflict (key, table_name, source_database, pipeline) do update
     set reason = excluded.reason, store = excluded.store, parent_key = excluded.parent_key, arrival = excluded.arrival
@@ -22,7 +22,7 @@ no_longer_unresolved as (
                 and u.table_name = {{ table.name | literal }}
                 and u.source_database = %(source_database)s and u.pipeline = %(pipeline)s
         )
-        from routed as r
+        from unusual as r
         where r._old_state = 'live' and not r._old_resolved and (r._resolved or r._state <> 'live')
 {% if old_key != key %}
             or not r._old_resolved and array[{{ old_key }}] collate "C" <> array[{{ key }}] collate "C"

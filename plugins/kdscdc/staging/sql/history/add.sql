@@ -35,6 +35,6 @@ with added as (
 ),
 
 images (side, changed_columns, {{ numbered(carried.names) }}) as (
-    select 'after', null::text[], * from added
+    select {{ side | literal }}, null::text[], * from added
 )
 {{ record }}
