@@ -1,21 +1,21 @@
 -- From changed keys to the scope
-with reached (c0, lsn) as (
+with reached (c0, lsn, vacated) as (
     -- Category(id)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k0_0)s::bigint[])) as c0, unnest((select %(k0_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- ProductCategory(categoryId)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k1_0)s::bigint[])) as c0, unnest((select %(k1_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- Category(id) -> Category(parentId) gives id
-    select h1.c0::bigint, h0.lsn
+    select h1.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k2_0)s::bigint[])) as c0, unnest((select %(k2_1)s::bigint[])) as c1) as k
@@ -27,7 +27,7 @@ with reached (c0, lsn) as (
     ) as h1 (c0)
     union all
     -- Product(id) -> ProductCategory(productId) gives categoryId
-    select h1.c0::bigint, h0.lsn
+    select h1.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k3_0)s::bigint[])) as c0, unnest((select %(k3_1)s::bigint[])) as c1) as k
@@ -40,7 +40,10 @@ with reached (c0, lsn) as (
 ),
 
 scope as (
-    select c0, max(lsn) as lsn from reached
+    select
+        c0, max(lsn) as lsn,
+        array_agg(vacated[1]) filter (where vacated is not null) as vacated
+    from reached
     group by c0
 )
 
@@ -99,7 +102,7 @@ offset 0
 ) as q
 ),
 
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from _scope as s
     cross join lateral (
@@ -109,7 +112,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as materialized (table _in_scope),
+_stored as (table _in_scope),
 
 _diff as materialized (
     select

@@ -1,56 +1,56 @@
 -- From changed keys to the scope
-with reached (c0, lsn) as (
+with reached (c0, lsn, vacated) as (
     -- Product(id)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k0_0)s::bigint[])) as c0, unnest((select %(k0_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- ProductInfo(productId)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k1_0)s::bigint[])) as c0, unnest((select %(k1_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- ProductCategory(productId)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k2_0)s::bigint[])) as c0, unnest((select %(k2_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- MetaLink(productId)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k3_0)s::bigint[])) as c0, unnest((select %(k3_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- FareSet(productId)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k4_0)s::bigint[])) as c0, unnest((select %(k4_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- ProductBundler(bundleId)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k5_0)s::bigint[])) as c0, unnest((select %(k5_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- Stock(productId)
-    select h0.c0::bigint, h0.lsn
+    select h0.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k6_0)s::bigint[])) as c0, unnest((select %(k6_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- Category(id) -> ProductCategory(categoryId) gives productId
-    select h1.c0::bigint, h0.lsn
+    select h1.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k7_0)s::bigint[])) as c0, unnest((select %(k7_1)s::bigint[])) as c1) as k
@@ -62,7 +62,7 @@ with reached (c0, lsn) as (
     ) as h1 (c0)
     union all
     -- Fare(fareSetId) -> FareSet(id) gives productId
-    select h1.c0::bigint, h0.lsn
+    select h1.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k8_0)s::bigint[])) as c0, unnest((select %(k8_1)s::bigint[])) as c1) as k
@@ -74,7 +74,7 @@ with reached (c0, lsn) as (
     ) as h1 (c0)
     union all
     -- Product(id) -> ProductBundler(componentId) gives bundleId
-    select h1.c0::bigint, h0.lsn
+    select h1.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k9_0)s::bigint[])) as c0, unnest((select %(k9_1)s::bigint[])) as c1) as k
@@ -86,7 +86,7 @@ with reached (c0, lsn) as (
     ) as h1 (c0)
     union all
     -- ProductInfo(productId) -> Product(id) gives id -> ProductBundler(componentId) gives bundleId
-    select h2.c0::bigint, h0.lsn
+    select h2.c0::bigint, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k10_0)s::bigint[])) as c0, unnest((select %(k10_1)s::bigint[])) as c1) as k
@@ -104,7 +104,10 @@ with reached (c0, lsn) as (
 ),
 
 scope as (
-    select c0, max(lsn) as lsn from reached
+    select
+        c0, max(lsn) as lsn,
+        array_agg(vacated[1]) filter (where vacated is not null) as vacated
+    from reached
     group by c0
 )
 
@@ -265,7 +268,7 @@ offset 0
 ) as q
 ),
 
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from _scope as s
     cross join lateral (
@@ -275,7 +278,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as materialized (table _in_scope),
+_stored as (table _in_scope),
 
 _diff as materialized (
     select

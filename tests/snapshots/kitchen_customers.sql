@@ -1,7 +1,7 @@
 -- From changed keys to the scope
-with reached (c0, lsn) as (
+with reached (c0, lsn, vacated) as (
     -- customers(guid)
-    select h0.c0::uuid, h0.lsn
+    select h0.c0::uuid, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k0_0)s::uuid[])) as c0, unnest((select %(k0_1)s::bigint[])) as c1) as k
@@ -9,7 +9,10 @@ with reached (c0, lsn) as (
 ),
 
 scope as (
-    select c0, max(lsn) as lsn from reached
+    select
+        c0, max(lsn) as lsn,
+        array_agg(vacated[1]) filter (where vacated is not null) as vacated
+    from reached
     group by c0
 )
 
@@ -50,7 +53,7 @@ offset 0
 ) as q
 ),
 
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from _scope as s
     cross join lateral (
@@ -60,7 +63,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as materialized (table _in_scope),
+_stored as (table _in_scope),
 
 _diff as materialized (
     select

@@ -1,14 +1,14 @@
 -- From changed keys to the scope
-with reached (c0, lsn) as (
+with reached (c0, lsn, vacated) as (
     -- item_bumps(guid)
-    select h0.c0::uuid, h0.lsn
+    select h0.c0::uuid, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k0_0)s::uuid[])) as c0, unnest((select %(k0_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- items(guid) -> item_bumps(item_guid) gives guid
-    select h1.c0::uuid, h0.lsn
+    select h1.c0::uuid, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k1_0)s::uuid[])) as c0, unnest((select %(k1_1)s::bigint[])) as c1) as k
@@ -20,7 +20,7 @@ with reached (c0, lsn) as (
     ) as h1 (c0)
     union all
     -- orders(guid) -> items(order_guid) gives guid -> item_bumps(item_guid) gives guid
-    select h2.c0::uuid, h0.lsn
+    select h2.c0::uuid, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k2_0)s::uuid[])) as c0, unnest((select %(k2_1)s::bigint[])) as c1) as k
@@ -36,32 +36,32 @@ with reached (c0, lsn) as (
         offset 0
     ) as h2 (c0)
     union all
-    select c0, null::bigint from (select unnest((select %(placed0)s::uuid[])) as c0, unnest((select %(placed1)s::date[])) as c1) as placed
+    select c0, null::bigint, array[(case when c1 >= '0001-01-01' and c1 < '9999-01-01' then date_trunc('month', c1::timestamp)::date end)::text]
+    from (select unnest((select %(placed0)s::uuid[])) as c0, unnest((select %(placed1)s::date[])) as c1) as placed
 ),
 
 scope as (
-    select c0, max(lsn) as lsn from reached
+    select
+        c0, max(lsn) as lsn,
+        array_agg(vacated[1]) filter (where vacated is not null) as vacated
+    from reached
     group by c0
 )
 
-select c0::text, null, array_agg(distinct part::text)
+select c0::text, null, parts
 from (
-    select scope.c0, anchor.part
-    from scope
-    cross join lateral (
-        select case when s."_business_date" >= '0001-01-01' and s."_business_date" < '9999-01-01' then date_trunc('month', s."_business_date"::timestamp)::date end as part from "staging"."kds_item_bumps" as s
-        where (s."guid") = (scope.c0)
-            and s.source_database = %(source_database)s and (s."_business_date" is not null or s._state = 'live' and s._resolved)
-        offset 0
-    ) as anchor
-    union all
-    -- No anchor equals a null, so such a key is looked up in every partition.
-    select c0, null from scope where not (c0) is not null
-    union all
-    select c0, case when c1 >= '0001-01-01' and c1 < '9999-01-01' then date_trunc('month', c1::timestamp)::date end from (select unnest((select %(placed0)s::uuid[])) as c0, unnest((select %(placed1)s::date[])) as c1) as placed
+    select
+        c0,
+        -- No anchor equals a null, so such a key is looked up in every partition.
+        case when (c0) is not null then to_json(vacated || array(
+            select (case when s."_business_date" >= '0001-01-01' and s."_business_date" < '9999-01-01' then date_trunc('month', s."_business_date"::timestamp)::date end)::text from "staging"."kds_item_bumps" as s
+            where (s."guid") = (scope.c0)
+                and s.source_database = %(source_database)s and (s."_business_date" is not null or s._state = 'live' and s._resolved)
+        ))::text end as parts
+    from (select * from scope order by c0 offset 0) as scope
+    offset 0
 ) as located
-group by c0
-order by located.c0;
+where parts is distinct from '[]';
 
 -- Recompute and write
 with "item_bumps" as not materialized (
@@ -123,7 +123,7 @@ offset 0
 ) as q
 ),
 
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from (select unnest((select %(p0)s::uuid[])) as c0, unnest((select %(p1)s::date[])) as c1) as s
     cross join lateral (
@@ -134,7 +134,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as materialized (table _in_scope),
+_stored as (table _in_scope),
 
 _diff as materialized (
     select

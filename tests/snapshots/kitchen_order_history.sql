@@ -1,38 +1,38 @@
 -- From changed keys to the scope
-with reached (c0, c1, lsn) as (
+with reached (c0, c1, lsn, vacated) as (
     -- orders_history(guid, event_id)
-    select h0.c0::uuid, h0.c1::text, h0.lsn
+    select h0.c0::uuid, h0.c1::text, h0.lsn, null::text[]
     from (
         select k.c0, k.c1, k.c2
         from (select unnest((select %(k0_0)s::uuid[])) as c0, unnest((select %(k0_1)s::text[])) as c1, unnest((select %(k0_2)s::bigint[])) as c2) as k
     ) as h0 (c0, c1, lsn)
     union all
-    select c0, c1, null::bigint from (select unnest((select %(placed0)s::uuid[])) as c0, unnest((select %(placed1)s::text[])) as c1, unnest((select %(placed2)s::text[]))::timestamp with time zone as c2) as placed
+    select c0, c1, null::bigint, array[(case when c2 >= '0001-01-01' and c2 < '9999-01-01' then date_trunc('month', c2::timestamp)::date end)::text]
+    from (select unnest((select %(placed0)s::uuid[])) as c0, unnest((select %(placed1)s::text[])) as c1, unnest((select %(placed2)s::text[]))::timestamp with time zone as c2) as placed
 ),
 
 scope as (
-    select c0, c1, max(lsn) as lsn from reached
+    select
+        c0, c1, max(lsn) as lsn,
+        array_agg(vacated[1]) filter (where vacated is not null) as vacated
+    from reached
     group by c0, c1
 )
 
-select c0::text, c1::text, null, array_agg(distinct part::text)
+select c0::text, c1::text, null, parts
 from (
-    select scope.c0, scope.c1, anchor.part
-    from scope
-    cross join lateral (
-        select case when s."_changed_at" >= '0001-01-01' and s."_changed_at" < '9999-01-01' then date_trunc('month', s."_changed_at"::timestamp)::date end as part from "staging"."kds_orders_history" as s
-        where (s."guid", s."_event_id") = (scope.c0, scope.c1)
-            and s.source_database = %(source_database)s and (s."_changed_at" is not null or true)
-        offset 0
-    ) as anchor
-    union all
-    -- No anchor equals a null, so such a key is looked up in every partition.
-    select c0, c1, null from scope where not (c0, c1) is not null
-    union all
-    select c0, c1, case when c2 >= '0001-01-01' and c2 < '9999-01-01' then date_trunc('month', c2::timestamp)::date end from (select unnest((select %(placed0)s::uuid[])) as c0, unnest((select %(placed1)s::text[])) as c1, unnest((select %(placed2)s::text[]))::timestamp with time zone as c2) as placed
+    select
+        c0, c1,
+        -- No anchor equals a null, so such a key is looked up in every partition.
+        case when (c0, c1) is not null then to_json(vacated || array(
+            select (case when s."_changed_at" >= '0001-01-01' and s."_changed_at" < '9999-01-01' then date_trunc('month', s."_changed_at"::timestamp)::date end)::text from "staging"."kds_orders_history" as s
+            where (s."guid", s."_event_id") = (scope.c0, scope.c1)
+                and s.source_database = %(source_database)s and (s."_changed_at" is not null or true)
+        ))::text end as parts
+    from (select * from scope order by c0, c1 offset 0) as scope
+    offset 0
 ) as located
-group by c0, c1
-order by located.c0, located.c1;
+where parts is distinct from '[]';
 
 -- Recompute and write
 with "orders_history" as not materialized (
@@ -68,7 +68,7 @@ offset 0
 ) as q
 ),
 
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from (select unnest((select %(p0)s::uuid[])) as c0, unnest((select %(p1)s::text[])) as c1, unnest((select %(p2)s::date[])) as c2) as s
     cross join lateral (
@@ -79,7 +79,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as materialized (table _in_scope),
+_stored as (table _in_scope),
 
 _diff as materialized (
     select

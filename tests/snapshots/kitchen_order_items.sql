@@ -1,21 +1,21 @@
 -- From changed keys to the scope
-with reached (c0, lsn) as (
+with reached (c0, lsn, vacated) as (
     -- items(guid)
-    select h0.c0::uuid, h0.lsn
+    select h0.c0::uuid, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k0_0)s::uuid[])) as c0, unnest((select %(k0_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- item_bumps(item_guid)
-    select h0.c0::uuid, h0.lsn
+    select h0.c0::uuid, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k1_0)s::uuid[])) as c0, unnest((select %(k1_1)s::bigint[])) as c1) as k
     ) as h0 (c0, lsn)
     union all
     -- orders(guid) -> items(order_guid) gives guid
-    select h1.c0::uuid, h0.lsn
+    select h1.c0::uuid, h0.lsn, null::text[]
     from (
         select k.c0, k.c1
         from (select unnest((select %(k2_0)s::uuid[])) as c0, unnest((select %(k2_1)s::bigint[])) as c1) as k
@@ -28,7 +28,10 @@ with reached (c0, lsn) as (
 ),
 
 scope as (
-    select c0, max(lsn) as lsn from reached
+    select
+        c0, max(lsn) as lsn,
+        array_agg(vacated[1]) filter (where vacated is not null) as vacated
+    from reached
     group by c0
 )
 
@@ -105,7 +108,7 @@ offset 0
 ) as q
 ),
 
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from _scope as s
     cross join lateral (
@@ -115,7 +118,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as materialized (table _in_scope),
+_stored as (table _in_scope),
 
 _diff as materialized (
     select

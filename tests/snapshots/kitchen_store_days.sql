@@ -1,7 +1,7 @@
 -- From changed keys to the scope
-with reached (c0, c1, lsn) as (
+with reached (c0, c1, lsn, vacated) as (
     -- orders(tenant_id, business_date)
-    select h0.c0::uuid, h0.c1::date, h0.lsn
+    select h0.c0::uuid, h0.c1::date, h0.lsn, null::text[]
     from (
         select k.c0, k.c1, k.c2
         from (select unnest((select %(k0_0)s::uuid[])) as c0, unnest((select %(k0_1)s::date[])) as c1, unnest((select %(k0_2)s::bigint[])) as c2) as k
@@ -9,7 +9,10 @@ with reached (c0, c1, lsn) as (
 ),
 
 scope as (
-    select c0, c1, max(lsn) as lsn from reached
+    select
+        c0, c1, max(lsn) as lsn,
+        array_agg(vacated[1]) filter (where vacated is not null) as vacated
+    from reached
     group by c0, c1
 )
 
@@ -55,7 +58,7 @@ offset 0
 ) as q
 ),
 
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from _scope as s
     cross join lateral (
@@ -65,7 +68,7 @@ _in_scope as materialized (
     ) as t
 ),
 
-_stored as materialized (table _in_scope),
+_stored as (table _in_scope),
 
 _diff as materialized (
     select

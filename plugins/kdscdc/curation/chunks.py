@@ -10,7 +10,7 @@ from kdscdc.curation.guard import NULL_VALUE, REPEATED_KEY, TOO_LARGE, RowError,
 from kdscdc.curation.journal import Counts
 from kdscdc.curation.null_keys import allow_null
 from kdscdc.curation.partitions import make_room
-from kdscdc.curation.scope import ScopeKey
+from kdscdc.curation.scope import ScopeKey, with_parts_found
 from kdscdc.curation.tables import CuratedTable
 from kdscdc.curation.target_sql import TargetSql
 from kdscdc.db.bound_rows import bind_columns, bind_rows
@@ -30,9 +30,18 @@ class ChunkWriter:
 
     def write(self, chunk: Sequence[ScopeKey]) -> Counts:
         """All of it, or after a RowError nothing."""
+        try:
+            return self._write(chunk)
+        except RowError as error:
+            if error.state != REPEATED_KEY or not any(key.parts == () for key in chunk):
+                raise
+        # Something else, such as a refresh, has written a new row's key already.
+        return self._write(with_parts_found(self.table, self.parameters["source_database"], chunk))
+
+    def _write(self, chunk: Sequence[ScopeKey]) -> Counts:
         sql, parameters = self._bind(chunk)
         ranges, take_over = None, False
-        if sql.partitioning and all(key.parts and None not in key.parts for key in chunk):
+        if sql.partitioning and None not in [key.parts for key in chunk]:
             placed = [(*key.values, part) for key in chunk for part in key.parts or ()]
             ranges, bounds = sql.partitioning.bounds({str(row[-1]) for row in placed})
             parameters |= bounds | bind_rows("p", placed)

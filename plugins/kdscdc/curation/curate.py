@@ -18,6 +18,7 @@ from kdscdc.curation.selection import Selection
 from kdscdc.curation.share import Share
 from kdscdc.curation.tables import CuratedTable, open_table
 from kdscdc.curation.trial import require_sound_select
+from kdscdc.curation.waiting import waiting_for
 from kdscdc.curation.writes import Writer, target_transaction
 from kdscdc.db.bound_rows import CHUNK_ROWS
 from kdscdc.db.connection import retry_conflicts
@@ -84,7 +85,7 @@ def _curate(
         if awaits_remapping(table.warehouse, target):
             logger.info("%s reads company_id from another target, so it waits for the mapping's sweep", target.name)
             return Curated()
-        pending = sets.pending_sets(connection, target)
+        pending, pages, with_set_aside = waiting_for(connection, target)
         applied, room = list(own), MOST_OTHER_KEYS if takes_more else 0
         for set_id in sorted(pending.keys() - set(changed.set_ids)):
             if room > 0:
@@ -96,9 +97,10 @@ def _curate(
         few = all(each in pending for each in to_read) and sum(pending[each] for each in to_read) <= CHUNK_ROWS
         stored = sets.read_changes(connection, to_read, list(target.columns_read), few=few)
         writer = Writer.beside(table, own_set, list(still_pending))
+        writer.with_set_aside = with_set_aside
         writer.start_new_databases()
         # A run whose sets were applied before is here to repair.
-        repair, share = not pending.keys() >= set(own), Share(table)
+        repair, share = not pending.keys() >= set(own), Share(table, pages)
         writer.apply_changes(itertools.chain(changed.changes or (), stored), repair=repair, share=share)
         share.close()
         for starts, scope, chunk in share.of_deferred() if takes_more else ():

@@ -9,9 +9,10 @@ from kdscdc.changes.sets import pending_sets, read_changes, unstarted_databases
 from kdscdc.curation import deferred
 from kdscdc.curation.guard import RowError, guarded, guarded_stream
 from kdscdc.curation.narrowing import Narrowing
-from kdscdc.curation.scope import failing, gather_starts, scope_chunks
+from kdscdc.curation.scope import failing, scope_chunks
 from kdscdc.curation.selection import Portion, Selection
 from kdscdc.curation.set_aside import Columns, SetAside, Values, shown
+from kdscdc.curation.starts import gather_starts
 from kdscdc.curation.tables import CuratedTable
 from kdscdc.db.bound_rows import bind_rows
 from kdscdc.db.connection import use_indexes

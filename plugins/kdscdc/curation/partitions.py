@@ -83,7 +83,7 @@ class ByTenant:
         return f"t.{name(self.column)} = any(%(parts)s::{self.column_type}[])"
 
     def bounds(self, parts: set[str]) -> tuple[int, dict[str, object]]:
-        return 1, {"parts": sorted(parts)}
+        return min(len(parts), 1), {"parts": sorted(parts)}
 
     def by_worth(self, parts: Iterable[str]) -> list[str]:
         return sorted(parts)

@@ -46,10 +46,12 @@ class PathSql:
         """
         scope, partitioning = self.scope.columns, partitioning_of(self.layout)
         branches = [self._follow(number) for number in paths]
-        branches += [_sql("given_keys", prefix="direct", types=self.types, scope=scope)] if direct else []
-        placed_types = [*self.types, partitioning.column_type] if placed and partitioning else None
-        branches += [_sql("given_keys", prefix="placed", types=placed_types, scope=scope)] if placed else []
-        result = self._located(placed_types) if locate else _sql("in_key_order", scope=scope)
+        if direct:
+            branches.append(_sql("given_keys", prefix="direct", types=self.types, scope=scope, vacated=None))
+        if placed and partitioning:
+            types, vacated = [*self.types, partitioning.column_type], partitioning.part_of(f"c{len(scope)}")
+            branches.append(_sql("given_keys", prefix="placed", types=types, scope=scope, vacated=vacated))
+        result = self._located() if locate else _sql("in_key_order", scope=scope)
         return _sql("scope", scope=scope, branches=branches, result=result)
 
     def count_reached(self, number: int) -> str:
@@ -106,7 +108,7 @@ class PathSql:
             f"as s\n    where {self._matched(hop, 's', numbered(hop.match, earlier))}"
         )
 
-    def _located(self, placed_types: list[str] | None) -> str:
+    def _located(self) -> str:
         anchor, partitioning = self.target.anchor, partitioning_of(self.layout)
         assert anchor and partitioning
         value, place = f"s.{name(anchor.stored[-1])}", self._place(anchor.input.name)
@@ -118,8 +120,7 @@ class PathSql:
             in_database=place.in_database.format(s="s"),
             anchor_part=partitioning.part_of(value),
             has_part=f"({value} is not null or {place.visible.format(s='s')})",
-            placed_types=placed_types,
-            placed_part=partitioning.part_of(f"c{len(self.scope.columns)}"),
+            has_several=not set(anchor.names[:-1]) >= set(anchor.input.key),
         )
 
     def source_lsn(self) -> str:

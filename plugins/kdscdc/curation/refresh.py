@@ -11,9 +11,9 @@ from kdscdc.curation.drift import Difference, differences
 from kdscdc.curation.journal import Counts
 from kdscdc.curation.one_pass import build_if_empty
 from kdscdc.curation.refresh_progress import Progress, progress_id
-from kdscdc.curation.scope import Starts
 from kdscdc.curation.selection import Portion, Selection, portions
 from kdscdc.curation.set_aside import Columns, SetAside, Values, keeps_last_good_rows
+from kdscdc.curation.starts import Starts
 from kdscdc.curation.tables import CuratedTable
 from kdscdc.curation.tenant_access import open_rebuilt
 from kdscdc.curation.trial import require_sound_select

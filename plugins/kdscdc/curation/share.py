@@ -12,8 +12,9 @@ from more_itertools import chunked
 from kdscdc.curation import deferred, registry
 from kdscdc.curation.deferred import Entry, Page
 from kdscdc.curation.narrowing import Narrowing
-from kdscdc.curation.scope import ScopeKey, Starts, by_nulls, chunk_size, scope_chunks
+from kdscdc.curation.scope import ScopeKey, by_nulls, chunk_size, scope_chunks
 from kdscdc.curation.set_aside import SetAside, Values, keeps_last_good_rows
+from kdscdc.curation.starts import Starts
 from kdscdc.curation.tables import CuratedTable
 from kdscdc.db.bound_rows import CHUNK_ROWS, bind_rows
 from kdscdc.lineage.results import Scope
@@ -32,10 +33,10 @@ _MOST_PROBES = 64
 
 
 class Share:
-    def __init__(self, table: CuratedTable) -> None:
+    def __init__(self, table: CuratedTable, earlier_pages: list[int]) -> None:
         self._table, self._connection, self._target = table, table.connection, table.target
         self._room, self._has_deferred = SCOPES, False
-        self._earlier_pages = deferred.page_ids(table.connection, table.target)
+        self._earlier_pages = earlier_pages
 
     def chunks(self, starts: Starts, scope: Scope, locate: bool) -> Iterator[list[ScopeKey]]:
         """Those of `scope_chunks` that are to be recomputed now."""
@@ -56,7 +57,7 @@ class Share:
         if is_cut_short:
             # A row that left its partition cannot wait: once its set is applied, nothing says where it is.
             urgent = Starts(starts.source_database, self._narrow_starts(starts, scope), placed=starts.placed)
-            urgent.repair = starts.repair
+            urgent.copied, urgent.repair = starts.copied, starts.repair
             yield from scope_chunks(self._table, urgent, scope, locate)
 
     def _narrow_starts(self, starts: Starts, scope: Scope) -> dict[int, set[Values]]:
@@ -135,7 +136,8 @@ class Share:
             while scope and rest and room:
                 size = min(size, room, chunk_size(scope))
                 now, rest = rest[:size], rest[size:]
-                yield Starts(page.source_database, repair=page.repair), scope, [ScopeKey(*each) for each in now]
+                keys = [ScopeKey(*each) for each in dict(now).items()]
+                yield Starts(page.source_database, repair=page.repair), scope, keys
                 room, size = room - len(now) if time.monotonic() < deadline else 0, size * 4
             deferred.leave(self._connection, self._target, page_id, rest)
             if not room:

@@ -71,7 +71,7 @@ class TargetSql:
     ) -> str:
         """Recompute the bound scope and write what differs: see write.sql.
 
-        With `ranges`, the scope comes with its partitions, which make that many ranges. Without, all are searched.
+        With `ranges`, the scope comes with its partitions, which make that many ranges. With None, all are searched.
         A key that is stored in another scope fails the statement, unless it may `take_over` a key which that scope no
         longer gives. If the scope is to be `emptied`, the SELECT does not run.
         """
@@ -79,7 +79,9 @@ class TargetSql:
         # An append-only target is repaired, after an erasure or a mapping change, as a merge.
         strategy = "merge" if repair and target.strategy == "append_only" else target.strategy
         stored_row = "t.ctid = d._row and t.tableoid = d._table" if partitioning else "t.ctid = d._row"
-        if partitioning and ranges and scope == target.key:
+        if ranges == 0:
+            stored_row = "false"
+        elif partitioning and ranges and scope == target.key:
             stored_row += f" and t.{name(partitioning.column)} = d._part and {partitioning.in_bounds(ranges)}"
         no_rows = f"select {names(target.columns)}, true as _present from {name('curated', target.name)} where false"
         fresh = no_rows if emptied else self.fresh()
@@ -124,7 +126,7 @@ class TargetSql:
             "stored",
             target=target,
             part_types=part_types,
-            in_scope=self.stored_in_scope(),
+            in_scope="false" if ranges == 0 else self.stored_in_scope(),
             in_partition=in_partition,
             rows_can_move=self.rows_can_move,
         )

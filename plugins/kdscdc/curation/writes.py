@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import msgspec
+
 from kdscdc.changes import sets
 from kdscdc.changes.changed_keys import Change
 from kdscdc.curation import journal, registry, set_aside
@@ -14,10 +16,11 @@ from kdscdc.curation.chunks import ChunkWriter
 from kdscdc.curation.guard import REPEATED_KEY, RowError
 from kdscdc.curation.journal import Counts
 from kdscdc.curation.narrowing import Narrowing
-from kdscdc.curation.scope import ScopeKey, Starts, by_nulls, failing, gather_starts, scope_chunks
+from kdscdc.curation.scope import ScopeKey, failing, keys_by_nulls, scope_chunks
 from kdscdc.curation.selection import source_databases_of
 from kdscdc.curation.set_aside import SetAside, Values, keeps_last_good_rows
 from kdscdc.curation.share import Share
+from kdscdc.curation.starts import Starts, gather_starts
 from kdscdc.curation.tables import CuratedTable
 from kdscdc.db.bound_rows import bind_rows
 from kdscdc.db.locks import locked_snapshot, target_lock
@@ -60,7 +63,7 @@ class Writer:
         return cls(table, set_id, list(vacated))
 
     @cached_property
-    def _with_set_aside(self) -> set[str]:
+    def with_set_aside(self) -> set[str]:
         """The source databases that have scopes to release."""
         return set(set_aside.source_databases(self.table.connection, self.table.target))
 
@@ -82,13 +85,15 @@ class Writer:
             registry.mark_started(warehouse.connection, target, new)
 
     def apply_changes(self, changes: Iterable[Change], *, repair: bool = False, share: Share | None = None) -> None:
+        if repair:
+            changes = (msgspec.structs.replace(change, are_new=False) for change in changes)
         for starts in gather_starts(self.table, itertools.chain(changes, self.vacated or ())):
             starts.repair |= repair
             self.apply(starts, share)
 
     def retry_set_aside(self) -> None:
         """No path leads to a scope that failed for another scope's row, so some are tried whenever that may be over."""
-        for source_database in sorted(self._with_set_aside):
+        for source_database in sorted(self.with_set_aside):
             aside = self._set_aside(source_database)
             if source_database in self._overwritten:
                 self.apply(Starts(source_database, direct=aside.longest_untried(most=None)))
@@ -116,9 +121,9 @@ class Writer:
 
     def apply_chunk(self, starts: Starts, scope: Scope, chunk: Sequence[ScopeKey]) -> bool:
         """Returns whether none of the values failed."""
-        keys, all_written = {key.values: key for key in chunk}, True
-        for group in by_nulls(keys):
-            if failed := self._write(starts, scope, [keys[values] for values in group]):
+        all_written = True
+        for group in keys_by_nulls(chunk):
+            if failed := self._write(starts, scope, group):
                 self._contain(starts, scope, failed)
                 all_written = False
         return all_written
@@ -132,12 +137,12 @@ class Writer:
         parameters = self._parameters | {"source_database": starts.source_database}
         return ChunkWriter(self.table, scope, parameters, starts.repair, self.statements)
 
-    def _write(self, starts: Starts, scope: Scope, chunk: list[ScopeKey]) -> Failed:
+    def _write(self, starts: Starts, scope: Scope, chunk: Sequence[ScopeKey]) -> Failed:
         def write(form: Scope, keys: Sequence[ScopeKey]) -> None:
             self.counts += self._chunk_writer(starts, form).write(keys)
 
         failed, is_main = failing(scope, chunk, write), scope.columns == self.table.target.scope
-        if starts.source_database in self._with_set_aside and len(failed) < len(chunk):
+        if starts.source_database in self.with_set_aside and len(failed) < len(chunk):
             good = {key.values for key in chunk} - {key.values for key, _ in failed}
             self.released += self._set_aside(starts.source_database).release(scope.columns, good)
             self._overwritten |= set() if is_main else {starts.source_database}
@@ -173,7 +178,7 @@ class Writer:
 
     def _put_aside(self, starts: Starts, scope: Scope, failed: Failed, kept: set[Values]) -> None:
         self._set_aside(starts.source_database).add(scope.columns, [(key.values, error) for key, error in failed])
-        self._with_set_aside.add(starts.source_database)
+        self.with_set_aside.add(starts.source_database)
         self.counts += Counts(keys_in=len(failed))
         if to_empty := [key for key, _ in failed if key.values not in kept]:
             self.counts += self._chunk_writer(starts, scope).empty(to_empty)

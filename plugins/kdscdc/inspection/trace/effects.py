@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from kdscdc.changes.changed_keys import Change
 from kdscdc.curation.guard import RowError, guarded
 from kdscdc.curation.narrowing import Narrowing
-from kdscdc.curation.scope import Starts, by_nulls, failing, scope_chunks
+from kdscdc.curation.scope import by_nulls, failing, scope_chunks
 from kdscdc.curation.set_aside import Columns, Values
+from kdscdc.curation.starts import Starts
 from kdscdc.curation.tables import CuratedTable
 from kdscdc.curation.target_inputs import input_steps
 from kdscdc.db.bound_rows import bind_rows

@@ -1,5 +1,5 @@
 -- {{ path | string | replace('\n', ' ') | replace('\r', ' ') | verbatim }}
-select {% for type in types %}h{{ hops | length }}.c{{ loop.index0 }}::{{ type }}, {% endfor %}h0.lsn
+select {% for type in types %}h{{ hops | length }}.c{{ loop.index0 }}::{{ type }}, {% endfor %}h0.lsn, null::text[]
 from (
     select {{ start | join(', ') }}, k.c{{ recorded | length }}
     from {{ given('k' ~ number ~ '_', recorded + ['bigint']) | indent }} as k

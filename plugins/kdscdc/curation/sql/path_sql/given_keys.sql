@@ -1,1 +1,2 @@
-select {{ numbered(scope) }}, null::bigint from {{ given(prefix, types) }} as {{ prefix }}
+select {{ numbered(scope) }}, null::bigint, {{ 'array[(' ~ vacated ~ ')::text]' if vacated else 'null::text[]' }}
+from {{ given(prefix, types) }} as {{ prefix }}

@@ -1,4 +1,4 @@
-_in_scope as materialized (
+_in_scope as (
     select t.*
     from {{ given('p', part_types) | indent if in_partition else '_scope' }} as s
     cross join lateral (
@@ -33,4 +33,4 @@ _elsewhere as materialized (
 ),
 
 {% endif %}
-_stored as materialized (table _in_scope{{ ' union all table _elsewhere' if rows_can_move }})
+_stored as (table _in_scope{{ ' union all table _elsewhere' if rows_can_move }})
