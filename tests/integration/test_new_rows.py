@@ -114,3 +114,17 @@ def test_children_that_kept_their_route_show_when_their_parent_is_staged_anew(sh
     shop.ingest(dated(3, JANUARY, "r", "again"))
 
     assert shop.notes("joined") == [(1, 7, "again")]
+
+
+def test_new_row_that_was_written_early_leaves_the_partition_of_odd_dates_in_a_large_change(shop, monkeypatch):
+    def others(tick, op):
+        return [event("invoices", {"id": n, "account": 7, "note": op, "day": MAY}, tick, op) for n in (-3, -2, -1)]
+
+    shop.ingest(*others(1, "c"))
+    shop.stage(dated(2, None))
+    shop.execute("insert into curated.by_month (source_database, id, tenant_id, note) values ('shop', 1, 7, 'new')")
+    monkeypatch.setattr("kdscdc.curation.scope.CHUNK_ROWS", 2)
+
+    shop.ingest(*others(3, "u"), dated(4, None, "d"))
+
+    assert days(shop) == [MAY] * 3

@@ -82,7 +82,7 @@ def scope_chunks(
         yield from sliced(first + copied, chunk_size(scope))
         for chunk in reached:
             # A key that was presumed to be in no partition may have been found in one since.
-            if rest := [key for key in chunk if key.parts or key.position or key.values not in starts.copied]:
+            if rest := [key for key in chunk if locate or key.position or key.values not in starts.copied]:
                 yield rest
 
 
