@@ -13,7 +13,7 @@ from kdscdc.intake.batches import reserve_batch_ids
 from kdscdc.intake.landing import Landed, arrival_of, land
 from kdscdc.intake.transport import BatchLimits
 
-AT_HAND_MESSAGES, AT_HAND_BYTES = 150_000, 96 * 1024 * 1024
+AT_HAND_MESSAGES, AT_HAND_BYTES = 128_000, 96 * 1024 * 1024
 """It bounds the memory of a process that has not imported Airflow."""
 FEWEST_LANDED_BESIDE = 1000
 """For fewer messages, a second thread costs more than it saves."""
