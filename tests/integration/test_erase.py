@@ -5,6 +5,7 @@ import pytest
 
 from kdscdc.local.postgres_binaries import installed_servers
 from tests.support.events import LONDON, customer, family, guid, item, message, order
+from tests.support.shop import INVOICES, LINES, event, line
 
 SECRET = "Zebulon Quagmire"
 
@@ -118,3 +119,22 @@ def test_children_still_follow_an_erased_parent_to_another_tenant(kds):
     assert kds.value("select _store from staging.kds_item_bumps") == LONDON
     assert kds.value("select count(*) from curated.kitchen_orders") == 0
     assert not holds_secret(kds)
+
+
+def test_children_keep_the_business_date_of_an_erased_parent(shop):
+    dated = {
+        "route": {"tenant": "account", "business_date": "day"},
+        "columns": INVOICES["columns"] | {"day": "date"},
+    }
+    shop.declare(
+        {"invoices": INVOICES | dated, "lines": LINES}, {"lines": "select id, tenant_id, business_date from lines"}
+    )
+    row = {"id": 1, "account": 7, "note": SECRET, "day": "2030-01-15"}
+    shop.ingest(event("invoices", row, 1), line(1, 2))
+
+    assert shop.cli("erase", "invoices", "1", "--yes").code == 0
+    assert shop.column("select business_date::text from curated.lines") == ["2030-01-15"]
+
+    shop.ingest(event("invoices", row | {"day": "2030-01-16"}, 3, "u"))
+    assert shop.column("select business_date::text from curated.lines") == ["2030-01-16"]
+    assert not holds_secret(shop)

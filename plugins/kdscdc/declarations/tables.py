@@ -82,6 +82,11 @@ class Table:
         """The places of the columns that say which row it is, and whose."""
         return frozenset(n for n, column in enumerate(self.columns) if column in (*self.key, *self.route_columns))
 
+    @cached_property
+    def kept_when_erased(self) -> frozenset[int]:
+        """The places of the columns from which its children have their tenant and their business date."""
+        return self.placing_columns | {n for n, column in enumerate(self.columns) if column == self.business_date}
+
     @property
     def root(self) -> "Table":
         return self.parent.root if self.parent else self

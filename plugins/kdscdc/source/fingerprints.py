@@ -38,7 +38,7 @@ class Fingerprint(NamedTuple):
 
     whole: int
     placing: int
-    """Of its key and its route alone, which is all that an erased row keeps."""
+    """Of its key and its route alone, by which an erased row is compared."""
     columns: Sequence[int] = ()
     """Of each column, and then of the row's flaw. They are read only on request."""
 

@@ -20,7 +20,7 @@ from kdscdc.intake.landing import Landed, blank, read_landed
 from kdscdc.staging import erasures, history, quarantine
 from kdscdc.staging.erasures import Departure
 from kdscdc.staging.landed_events import are_one_key, landed_events
-from kdscdc.staging.layout import current_layouts, fillable
+from kdscdc.staging.layout import current_layouts
 from kdscdc.staging.outcomes import Outcome, Outcomes, batches_with_unread_messages, mark_erased
 from kdscdc.staging.rows import StagedRows, deleted_at
 from kdscdc.staging.source_databases import open_reader
@@ -82,9 +82,8 @@ def erase_row(changes: OpenSet, table: Table, source_database: str, key: Key) ->
     [row] = staged.read([key]).values()
     departure = departure_of(warehouse, table, source_database, key)
     remove_copies(warehouse, find_copies(warehouse, table, [source_database], key))
-    # The key and the link to the tenant stay, as they do in a relation.
     row.state, row.cells = "erased", {}
-    row.edits = {staged.columns.index(column): None for column in fillable(table)}
+    row.edits = dict.fromkeys(set(range(len(table.columns))) - table.kept_when_erased)
     staged.write([row])
     if table.history:
         history.remove_events(staged.recording, table, key)
