@@ -32,17 +32,9 @@ class ScopeKey(msgspec.Struct, frozen=True, gc=False):
 
 def by_nulls(scopes: Iterable[Values]) -> Iterable[list[Values]]:
     """In groups that one statement can take: those that have their nulls in the same columns."""
-    return map_reduce(scopes, _places_of_nulls).values()
-
-
-def keys_by_nulls(keys: Sequence[ScopeKey]) -> Iterable[Sequence[ScopeKey]]:
-    if keys and None not in itertools.chain.from_iterable([key.values for key in keys]):
-        return [keys]
-    return map_reduce(keys, lambda key: _places_of_nulls(key.values)).values()
-
-
-def _places_of_nulls(values: Values) -> tuple[bool, ...]:
-    return tuple(value is None for value in values)
+    if (found := list(scopes)) and None not in itertools.chain.from_iterable(found):
+        return [found]
+    return map_reduce(found, lambda values: tuple(value is None for value in values)).values()
 
 
 def chunk_size(scope: Scope) -> int:

@@ -136,8 +136,7 @@ class Share:
             while scope and rest and room:
                 size = min(size, room, chunk_size(scope))
                 now, rest = rest[:size], rest[size:]
-                keys = [ScopeKey(*each) for each in dict(now).items()]
-                yield Starts(page.source_database, repair=page.repair), scope, keys
+                yield Starts(page.source_database, repair=page.repair), scope, [ScopeKey(*each) for each in now]
                 room, size = room - len(now) if time.monotonic() < deadline else 0, size * 4
             deferred.leave(self._connection, self._target, page_id, rest)
             if not room:

@@ -30,7 +30,7 @@ class Starts:
     placed: set[Values] = field(default_factory=set)
     """Values of the main scope, each followed by a value that its partition column had."""
     departed: dict[int, set[Values]] = field(default_factory=dict)
-    """As `by_path`, for the rows that went, or left its tenant. Kept only where a scope keeps its last good rows."""
+    """As `by_path`, for the rows that went, or left their tenant. Kept only where a scope keeps its last good rows."""
     repair: bool = False
     """Whether stored rows may have to change or go. Only append-only targets ask."""
     incomplete: bool = False

@@ -16,7 +16,7 @@ from kdscdc.curation.chunks import ChunkWriter
 from kdscdc.curation.guard import REPEATED_KEY, RowError
 from kdscdc.curation.journal import Counts
 from kdscdc.curation.narrowing import Narrowing
-from kdscdc.curation.scope import ScopeKey, failing, keys_by_nulls, scope_chunks
+from kdscdc.curation.scope import ScopeKey, by_nulls, failing, scope_chunks
 from kdscdc.curation.selection import source_databases_of
 from kdscdc.curation.set_aside import SetAside, Values, keeps_last_good_rows
 from kdscdc.curation.share import Share
@@ -121,9 +121,9 @@ class Writer:
 
     def apply_chunk(self, starts: Starts, scope: Scope, chunk: Sequence[ScopeKey]) -> bool:
         """Returns whether none of the values failed."""
-        all_written = True
-        for group in keys_by_nulls(chunk):
-            if failed := self._write(starts, scope, group):
+        keys, all_written = {key.values: key for key in chunk}, True
+        for group in by_nulls(keys):
+            if failed := self._write(starts, scope, [keys[values] for values in group]):
                 self._contain(starts, scope, failed)
                 all_written = False
         return all_written
@@ -137,7 +137,7 @@ class Writer:
         parameters = self._parameters | {"source_database": starts.source_database}
         return ChunkWriter(self.table, scope, parameters, starts.repair, self.statements)
 
-    def _write(self, starts: Starts, scope: Scope, chunk: Sequence[ScopeKey]) -> Failed:
+    def _write(self, starts: Starts, scope: Scope, chunk: list[ScopeKey]) -> Failed:
         def write(form: Scope, keys: Sequence[ScopeKey]) -> None:
             self.counts += self._chunk_writer(starts, form).write(keys)
 
