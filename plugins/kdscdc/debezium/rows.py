@@ -20,7 +20,8 @@ _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def digest_of(op: str, row: object) -> int:
-    return zlib.crc32(_encode((op, row)))
+    [digest] = digests_of([op], [row])
+    return digest
 
 
 def digests_of(ops: Iterable[str], rows: Iterable[object]) -> Iterable[int]:
