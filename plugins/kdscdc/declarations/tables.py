@@ -83,8 +83,8 @@ class Table:
         return frozenset(n for n, column in enumerate(self.columns) if column in (*self.key, *self.route_columns))
 
     @cached_property
-    def kept_when_erased(self) -> frozenset[int]:
-        """The places of the columns from which its children have their tenant and their business date."""
+    def kept_for_children(self) -> frozenset[int]:
+        """The places of the columns that outlast a row's content, since they give its children their route."""
         return self.placing_columns | {n for n, column in enumerate(self.columns) if column == self.business_date}
 
     @property

@@ -172,7 +172,7 @@ class TableStep:
 def follow_route(table: Table, row: Row, event: Event) -> None:
     """An erased row takes no content, but its children must still follow it to another tenant."""
     if event.values:
-        values = [value if index in table.kept_when_erased else None for index, value in enumerate(event.values)]
-        gaps = {index: gap for index, gap in event.gaps.items() if index in table.kept_when_erased}
+        values = [value if index in table.kept_for_children else None for index, value in enumerate(event.values)]
+        gaps = {index: gap for index, gap in event.gaps.items() if index in table.kept_for_children}
         apply(row, msgspec.structs.replace(event, values=values, gaps=gaps))
         row.state = "erased"

@@ -83,7 +83,7 @@ def erase_row(changes: OpenSet, table: Table, source_database: str, key: Key) ->
     departure = departure_of(warehouse, table, source_database, key)
     remove_copies(warehouse, find_copies(warehouse, table, [source_database], key))
     row.state, row.cells = "erased", {}
-    row.edits = dict.fromkeys(set(range(len(table.columns))) - table.kept_when_erased)
+    row.edits = dict.fromkeys(set(range(len(table.columns))) - table.kept_for_children)
     staged.write([row])
     if table.history:
         history.remove_events(staged.recording, table, key)

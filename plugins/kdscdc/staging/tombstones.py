@@ -7,7 +7,6 @@ from kdscdc.db.connection import retry_conflicts
 from kdscdc.db.quoting import name
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
-from kdscdc.staging.layout import fillable
 
 WITH_CONTENT = "_state = 'deleted' and _version > 0"
 """A partial index has the same condition."""
@@ -15,8 +14,8 @@ WITH_CONTENT = "_state = 'deleted' and _version > 0"
 
 @retry_conflicts
 def empty_some(warehouse: Warehouse, table: Table, cutoff: date) -> int:
-    # The business date still routes the row's children.
-    emptied = "".join(f"{name(column)} = null, " for column in fillable(table) if column != table.business_date)
+    content = (column for place, column in enumerate(table.columns) if place not in table.kept_for_children)
+    emptied = "".join(f"{name(column)} = null, " for column in content)
     staging = name("staging", table.staging)
     with warehouse.pipeline_transaction():
         return warehouse.execute(
