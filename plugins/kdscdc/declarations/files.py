@@ -1,6 +1,7 @@
 """The YAML that users write, as pydantic models."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -19,6 +20,7 @@ from pydantic import (
 )
 
 from kdscdc.declarations.redshift import RedshiftFile
+from kdscdc.declarations.times import UTC, duration, time_zone
 from kdscdc.errors import DeclarationError
 from kdscdc.events.collations import Collation
 from kdscdc.events.types import ColumnType
@@ -40,7 +42,7 @@ class Strict(BaseModel):
 
 
 class Queue(Strict):
-    transport: Literal["sqs", "kafka"]
+    transport: Literal["sqs", "kafka", "postgres"]
     connection: str
     queue: str | None = None
     variable: str | None = None
@@ -50,6 +52,10 @@ class Queue(Strict):
 
     @model_validator(mode="after")
     def _names_one_source(self) -> Self:
+        if self.transport == "postgres":
+            if others := self.model_fields_set - {"transport", "connection"}:
+                raise ValueError(f"expected no `{min(others)}` for postgres, which reads the `replication_slot`")
+            return self
         wanted = ("queue", "variable") if self.transport == "sqs" else ("topics", "pattern")
         given = [name for name in ("queue", "variable", "topics", "pattern") if getattr(self, name)]
         if len(given) != 1 or given[0] not in wanted:
@@ -68,6 +74,7 @@ class RouteFile(Strict):
     business_date: Text | None = None
     parent: str | None = None
     link: Names | None = None
+    when_null: Literal["shared", "ignored"] | None = None
 
     @model_validator(mode="after")
     def _is_direct_or_by_parent(self) -> Self:
@@ -115,10 +122,24 @@ class PipelineFile(Strict):
     publication: Text | None = None
     replication_slot: Text | None = None
     collation: Annotated[Collation, PlainValidator(Collation.parse)] | None = None
+    timezone: Annotated[str, PlainValidator(time_zone)] = UTC
     enums: dict[Slug, tuple[str, ...]] = {}
     source_types: dict[Text, Annotated[ColumnType, PlainValidator(ColumnType.parse)]] = {}
     ignored_tables: tuple[str, ...] = ("debezium_signal",)
     tables: dict[Slug, TableFile] = Field(min_length=1)
+
+    @property
+    def slot_queue(self) -> str | None:
+        """The queue that is a replication slot, if there is one."""
+        return next((name for name, queue in self.queues.items() if queue.transport == "postgres"), None)
+
+    @model_validator(mode="after")
+    def _names_its_slot(self) -> Self:
+        if sum(queue.transport == "postgres" for queue in self.queues.values()) > 1:
+            raise ValueError("expected one queue with `transport: postgres`. Give each slot a pipeline of its own")
+        if self.slot_queue and not (self.replication_slot and self.publication):
+            raise ValueError("expected `replication_slot` and `publication`, which `transport: postgres` reads")
+        return self
 
 
 class PartitionFile(Strict):
@@ -148,6 +169,7 @@ class TargetFile(Strict):
     scope: Names | None = None
     partition: PartitionFile | None = None
     window_seconds: NonNegativeFloat = 0
+    clock_step: Annotated[timedelta, PlainValidator(duration)] | None = None
     collection: CollectionFile | None = None
     redshift: RedshiftFile | None = None
     changed_keys: Any = None
