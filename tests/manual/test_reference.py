@@ -29,6 +29,8 @@ SECTIONS = {
     files.PartitionFile: ("target-file.md", "Partitions"),
     files.CollectionFile: ("target-file.md", "Documents"),
     RedshiftFile: ("target-file.md", "Redshift"),
+    files.CheckFile: ("target-file.md", "A check"),
+    files.DbtFile: ("pipeline-file.md", "A dbt project"),
     files.LookupFile: ("target-file.md", "A lookup table"),
     TargetTest: ("target-file.md", "A test"),
 }

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import psycopg
 import tenacity
 from psycopg import errors
+from psycopg.pq import TransactionStatus
 
 from kdscdc.db.poolers import require_own_session
 from kdscdc.errors import BusyError, KdscdcError
@@ -69,6 +70,22 @@ def prepare(connection: Connection) -> Connection:
     return connection
 
 
+@contextmanager
+def in_time_zone(connection: Connection, zone: str) -> Iterator[None]:
+    """Give the session this zone for a while. A target's statements run in its zone, and all else in UTC."""
+    before, setting = connection.info.parameter_status("TimeZone"), "select set_config('timezone', %s, false)"
+    if before == zone:
+        yield
+        return
+    connection.execute(setting, (zone,))
+    try:
+        yield
+    finally:
+        # A transaction that failed takes the setting back by itself.
+        if connection.info.transaction_status in (TransactionStatus.IDLE, TransactionStatus.INTRANS):
+            connection.execute(setting, (before,))
+
+
 def use_indexes(connection: Connection, first: str = "") -> None:
     """For this transaction, reach rows by index even where statistics lag behind a table's growth.
 
@@ -89,7 +106,7 @@ def scanning(connection: Connection) -> Iterator[None]:
     try:
         yield
     finally:
-        if connection.info.transaction_status == psycopg.pq.TransactionStatus.INTRANS:
+        if connection.info.transaction_status == TransactionStatus.INTRANS:
             connection.execute("set local enable_seqscan = off")
 
 

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import psycopg
 
 from kdscdc.db import locks
-from kdscdc.db.connection import Connection
+from kdscdc.db.connection import Connection, in_time_zone
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.redshift import RedshiftFile
+from kdscdc.declarations.times import UTC
 
 
 class Clients(Protocol):
@@ -40,7 +41,8 @@ class Warehouse:
 
         Only the connections of one load take it `shared`. They write different keys of one table.
         """
-        with locks.locked_transaction(self.connection, locks.pipeline_lock(self.pipeline.name), wait, shared=shared):
+        connection, lock = self.connection, locks.pipeline_lock(self.pipeline.name)
+        with in_time_zone(connection, UTC), locks.locked_transaction(connection, lock, wait, shared=shared):
             yield
 
     def schemas_sharing(self, source_database: str) -> list[str]:

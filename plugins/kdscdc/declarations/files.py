@@ -1,7 +1,7 @@
 """The YAML that users write, as pydantic models."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -103,6 +103,11 @@ class TableFile(Strict):
         return route
 
 
+class DbtFile(Strict):
+    manifest: Text
+    select: Names = ()
+
+
 class PipelineFile(Strict):
     description: str = ""
     dag_prefix: Slug | None = None
@@ -126,6 +131,7 @@ class PipelineFile(Strict):
     enums: dict[Slug, tuple[str, ...]] = {}
     source_types: dict[Text, Annotated[ColumnType, PlainValidator(ColumnType.parse)]] = {}
     ignored_tables: tuple[str, ...] = ("debezium_signal",)
+    dbt: DbtFile | None = None
     tables: dict[Slug, TableFile] = Field(min_length=1)
 
     @property
@@ -159,8 +165,33 @@ class CollectionFile(Strict):
         return self
 
 
+class CheckFile(Strict):
+    not_null: Names = ()
+    unique: Names = ()
+    accepted_values: dict[str, Annotated[tuple[str | bool | int | float | date, ...], Field(min_length=1)]] = {}
+    relationships: dict[str, Annotated[str, Field(pattern=r".\..")]] = {}
+    condition: Text | None = None
+    select: Text | None = None
+    where: Text | None = None
+    severity: Literal["error", "warn"] = "error"
+    name: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        kinds = ("not_null", "unique", "accepted_values", "relationships", "condition", "select")
+        if sum(bool(getattr(self, kind)) for kind in kinds) != 1:
+            raise ValueError(f"expected exactly one of {', '.join(kinds)} in each check")
+        if self.select and (self.where or not self.name):
+            raise ValueError("expected a `name` with `select`, and no `where`")
+        if len({each.rpartition(".")[0] for each in self.relationships.values()}) > 1:
+            raise ValueError("expected the columns of one table in `relationships`. Give each table a check")
+        return self
+
+
 class TargetFile(Strict):
     description: str = ""
+    column_descriptions: dict[str, str] = {}
+    checks: tuple[CheckFile, ...] = ()
     stored: bool = True
     key: Names = ()
     across_tenants: bool = False
@@ -177,7 +208,7 @@ class TargetFile(Strict):
 
     @model_validator(mode="after")
     def _has_a_table_for_its_options(self) -> Self:
-        options = self.model_fields_set - {"description", "stored", "key", "across_tenants"}
+        options = self.model_fields_set - {"description", "checks", "stored", "key", "across_tenants"}
         if options and not self.stored:
             raise ValueError(f"expected no `{min(options)}` with `stored: false`: only a table has one")
         return self

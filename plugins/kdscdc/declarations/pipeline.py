@@ -45,6 +45,12 @@ class Pipeline:
     """Those that stop no target, such as in a file of tests."""
     unstored: Mapping[str, Target]
     """The SELECTs with `stored: false`. They have no table, and only their tests run them alone."""
+    beside: tuple[Target, ...] = ()
+    """While targets are edited, their other versions. Changed keys and indexes must serve those too."""
+
+    @property
+    def _readers(self) -> tuple[Target, ...]:
+        return (*self.beside, *self.targets.values())
 
     @property
     def mistakes(self) -> list[str]:
@@ -118,7 +124,7 @@ class Pipeline:
     @cached_property
     def derived_inputs(self) -> list[Readable]:
         """The targets and lookup tables that some target reads. A stopped one may read any target."""
-        read = {each.name: each for target in self.targets.values() for each in target.reads}
+        read = {each.name: each for target in self._readers for each in target.reads}
         for name, target in self.targets.items() if self.stopped else ():
             read_as = name_to_read(name, self.inputs)
             read.setdefault(read_as, target.as_input(read_as))
@@ -173,17 +179,17 @@ class Pipeline:
     @cached_property
     def _carried(self) -> dict[Readable, Columns]:
         inputs = (*self.inputs.values(), *self.derived_inputs)
-        return {input_: carried_columns(input_, self.targets.values()) for input_ in inputs}
+        return {input_: carried_columns(input_, self._readers) for input_ in inputs}
 
     def indexes(self, input_: Readable, types: Mapping[str, str] | None = None) -> list[Access]:
         """The indexes of an input, besides its key. A target's `types` must come from its table."""
-        plans = (plan for target in self.targets.values() if input_ in target.reads for plan in usable_plans(target))
+        plans = (plan for target in self._readers if input_ in target.reads for plan in usable_plans(target))
         lookups = [*self._lookups, *(each for plan in plans for each in lookups_of_plan(plan))]
         return indexes_of(input_, lookups, types or input_.columns)
 
     @cached_property
     def _lookups(self) -> list[Columns]:
-        return [each for target in self.targets.values() for each in lookups_of(target)]
+        return [each for target in self._readers for each in lookups_of(target)]
 
     def reader(self, epochs: Mapping[str, Sequence[Epoch]], claims: dict[str, Claim]) -> Reader:
         """A reader of its messages. `epochs` and `claims` are by source database."""
@@ -251,6 +257,7 @@ def load_pipeline(name: str, settings: Settings) -> Pipeline:
         raise mistake(path, "tables", "expected no table named like another's history")
     target_folder = TargetFolder(folder, name, inputs, source_types(path, name, file))
     targets, stopped = target_folder.read_targets()
+    targets = {name: target.in_zone(file.timezone) for name, target in targets.items()}
     strategies = bad_strategies(settings.project_dir)
     harmless = (*strategies.values(), *mistakes_in_tests(folder), *target_folder.mistakes_of_unstored)
     unwritable = {

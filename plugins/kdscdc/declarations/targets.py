@@ -1,7 +1,7 @@
 """A target: a SELECT, and all that follows from it for keeping its table current."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from kdscdc.declarations.inputs import (
 )
 from kdscdc.declarations.lookups import LookupInput
 from kdscdc.declarations.redshift import RedshiftFile
+from kdscdc.declarations.times import UTC
 from kdscdc.lineage import results
 from kdscdc.lineage.results import Keys, Lineage, Link, Mixing, Scope
 from kdscdc.lineage.scoping.scopes import whole_target
@@ -28,6 +29,19 @@ _PLAIN_TYPES = ("bigint", "uuid", "date")
 
 def is_target_name(name: str) -> bool:
     return name.isascii() and name.isidentifier() and len(name) <= MAX_NAME_LENGTH
+
+
+@dataclass(frozen=True)
+class Check:
+    """What makes a target a check: its rows are those that break a rule."""
+
+    title: str
+    """The rule, with what it is about, for people."""
+    is_warning: bool = False
+    tolerated: int = 0
+    """So many rows are no failure."""
+    named_by: tuple[str, ...] = ()
+    """The columns that hold the key of the row that was checked, if it has one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +59,11 @@ class Target:
     """What the user's own SELECT shows of its key. It stays when `select` is replaced by a part of that."""
     unstored: tuple["Target", ...] = ()
     """The SELECTs with `stored: false` whose text is in its own, each after those that it reads."""
+    check: Check | None = None
+    text: str = ""
+    """The SELECT before its analysis, with declared names. With `declared` and `timezone`, it gives this target."""
+    timezone: str = UTC
+    """The zone in which its SELECT runs."""
 
     @property
     def description(self) -> str:
@@ -249,6 +268,12 @@ class Target:
         partition = self.partition and (self.partition.by, self.partition.column)
         scopes = [scope.columns for scope in self.scopes]
         return fingerprints.digest((self.definition, scopes, self.strategy, partition, self.written_at))
+
+    def in_zone(self, timezone: str) -> "Target":
+        """The target of a pipeline with this time zone. Its files alone give it in UTC."""
+        if timezone == UTC:
+            return self
+        return replace(self, timezone=timezone, definition=fingerprints.digest((self.definition, timezone)))
 
     def as_input(self, name: str) -> TargetInput:
         types = {column: self.select.types.get(column) or stand_in_type(self.name, column) for column in self.columns}
