@@ -1,16 +1,20 @@
 """Reading a pipeline's folder of SELECTs, each after the targets and lookup tables that it reads."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from kdscdc.declarations.check_names import is_check_name
+from kdscdc.declarations.checks import AS_STORED, Rule, written_check
 from kdscdc.declarations.columns import MAX_NAME_BYTES
+from kdscdc.declarations.dbt.project import DbtProject
+from kdscdc.declarations.dbt.seeds import read_seed
 from kdscdc.declarations.files import TargetFile, files_under, mistake, read_text, read_yaml
 from kdscdc.declarations.fingerprints import definition_of
-from kdscdc.declarations.inputs import Readable, described, is_history, source_names
+from kdscdc.declarations.inputs import Readable, TargetInput, described, is_history, source_names
 from kdscdc.declarations.lookups import read_lookup
 from kdscdc.declarations.redshift import unfit_columns
 from kdscdc.declarations.source_names import Alias
@@ -21,10 +25,11 @@ from kdscdc.declarations.targets import MAX_NAME_LENGTH, Target, is_target_name
 from kdscdc.errors import DeclarationError
 from kdscdc.lineage.analysis import UnknownKeyError, analyse, tables_read
 from kdscdc.lineage.rewriting.grouping import with_dependent_columns
-from kdscdc.lineage.rewriting.renaming import with_declared_names, with_subqueries
+from kdscdc.lineage.rewriting.renaming import with_declared_names, with_starred_columns, with_subqueries
 from kdscdc.lineage.rewriting.source_words import in_own_words
 
 _DOCUMENT_COLUMNS = {"source_lsn", "deleted_at"}
+_BAD_NAME = f"expected at most {MAX_NAME_LENGTH} letters, digits and underscores. Rename or remove the file"
 
 
 def name_to_read(target: str, tables: Mapping[str, Input]) -> str:
@@ -36,63 +41,117 @@ class TargetFolder:
     """The files of a pipeline's targets. A mistake in one stops only its target, and the targets that read it."""
 
     def __init__(
-        self, folder: Path, pipeline: str, tables: Mapping[str, Input], types: Mapping[Alias, str] | None = None
+        self,
+        folder: Path,
+        pipeline: str,
+        tables: Mapping[str, Input],
+        types: Mapping[Alias, str] | None = None,
+        dbt: DbtProject | None = None,
     ) -> None:
         """Reads each file for itself, as far as that needs no other. `types` are those of `columns.source_types`."""
-        self._pipeline, self._tables, self._types = pipeline, tables, types or {}
+        self._pipeline, self._tables, self._types, self._dbt = pipeline, tables, types or {}, dbt or DbtProject()
         self._files = _files_by_name(folder)
         self._selects = {name: file for name, files in self._files.items() if (file := _select_among(files))}
+        self._selects |= {name: model.file for name, model in self._dbt.models.items()}
         csv_files = (file for files in self._files.values() for file in files if file.suffix == ".csv")
         self._lookups = {each.stem: each for each in csv_files if each.stem not in (*tables, *self._selects)}
+        self._lookups |= {name: seed.file for name, seed in self._dbt.seeds.items()}
         self._read_as = {name: name_to_read(name, tables) for name in self._selects}
+        self._inputs: dict[str, Readable] = dict(tables)
+        """All that has been read so far, by the name by which a SELECT reads it."""
         self._declared: dict[str, TargetFile] = {}
         self._texts: dict[str, str] = {}
         self._reads: dict[str, tuple[str, ...]] = dict.fromkeys(self._selects, ())
+        self._harmless = list(self._dbt.mistakes)
         self.mistakes: dict[str, list[str]] = defaultdict(list)
         """By the name of the target or the lookup table."""
         self.unstored: dict[str, Target] = {}
         """The SELECTs with `stored: false`, as the targets that they would be. `read_targets` fills it."""
         for name in self._selects:
-            self._read_files(name)
+            self._read_model(name) if name in self._dbt.models else self._read_files(name)
 
     @property
-    def mistakes_of_unstored(self) -> list[str]:
-        """The mistakes of the SELECTs with `stored: false`, which stop nothing unless a target reads them."""
-        return [found for name in self._selects if not self._is_stored(name) for found in self.mistakes[name]]
+    def harmless_mistakes(self) -> list[str]:
+        """Those of checks, and of the SELECTs with `stored: false`, which stop nothing unless a target reads them."""
+        unstored = (found for name in self._selects if not self._is_stored(name) for found in self.mistakes[name])
+        return [*unstored, *self._harmless]
+
+    mistakes_of_unstored = harmless_mistakes
 
     def read_targets(self) -> tuple[dict[str, Target], dict[str, StoppedTarget]]:
-        """The targets that run, each after those that it reads, and the targets that are stopped."""
-        inputs: dict[str, Readable] = dict(self._tables)
-        wanted = {name for names in self._reads.values() for name in names}
-        for name in sorted(self._lookups.keys() & wanted):
-            with self._noting_mistakes(name, self._lookups[name]):
-                _require_one_place(self._lookups[name], self._files[name])
-                inputs[name] = read_lookup(self._lookups[name], self._pipeline)
+        """The targets that run, each after those that it reads and the checks last, and those that are stopped."""
+        wanted = {*self._tables, *(name for names in self._reads.values() for name in names)}
+        self._read_lookups(wanted)
         targets, stopped = {}, {}
         for name in self._in_order():
             select, read_as = self._selects[name], self._read_as[name]
-            read = [*self._upstream(name), *(each for each in self._reads[name] if each in self._lookups)]
-            self.mistakes[name] += [found for each in read for found in self.mistakes[each]]
+            self.mistakes[name] += self._mistakes_in_inputs(name)
             if not self.mistakes[name]:
                 with self._noting_mistakes(name, select):
-                    target = self._analysed(name, dict(inputs))
+                    target = self._analysed(name, select, wanted)
                     if self._is_stored(name):
-                        inputs |= {read_as: target.as_input(read_as)} if read_as in wanted else {}
-                        targets[name] = target
+                        self._inputs[read_as], targets[name] = target.as_input(read_as), target
                     else:
                         self.unstored[name] = target
             if name not in targets and self._is_stored(name):
-                stopped[name] = StoppedTarget.of(select, self.mistakes[name])
-        return targets, stopped
+                declared = self._declared[name] if name in self._dbt.models else None
+                stopped[name] = StoppedTarget.of(select, self.mistakes[name], name, declared)
+        return targets | self._read_checks(targets | self.unstored), stopped
 
-    def _analysed(self, name: str, inputs: Mapping[str, Readable]) -> Target:
+    def _read_lookups(self, wanted: Collection[str]) -> None:
+        for name in sorted((self._lookups.keys() & wanted) - self._inputs.keys()):
+            with self._noting_mistakes(name, file := self._lookups[name]):
+                _require_one_place(file, self._files.get(name, []))
+                if seed := self._dbt.seeds.get(name):
+                    self._inputs[name] = read_seed(file, seed.config, name, self._pipeline)
+                else:
+                    self._inputs[name] = read_lookup(file, self._pipeline)
+
+    def _read_checks(self, selects: Mapping[str, Target]) -> dict[str, Target]:
+        """The checks' targets. One that reads something with a mistake is left out until that is mended."""
+        written = [
+            written_check(each, name, self._pipeline, _file_of_options(target.file))
+            for name, target in selects.items()
+            for each in target.declared.checks
+        ]
+        checks = {}
+        for each in (*written, *self._dbt.checks):
+            name, named_by = each.name, self._key_of(each.table, selects) if isinstance(each.rule, Rule) else ()
+            with self._noting_mistakes(name, each.file):
+                self._declared[name] = AS_STORED
+                self._read_text(name, each.file, each.select(named_by), each.names)
+                self._read_lookups(self._reads[name])
+                if self._mistakes_in_inputs(name):
+                    self._harmless += self._mistakes_in_inputs(name)
+                    continue
+                target = self._analysed(name, each.file, {*self._tables, *self._reads[name]})
+                checks[name] = replace(target, check=replace(each.check, named_by=named_by))
+            self._harmless += [f"{found} (in the check {each.check.title})" for found in self.mistakes[name]]
+        return checks
+
+    def _key_of(self, table: str, selects: Mapping[str, Target]) -> tuple[str, ...]:
+        """The columns that name a row of what a check is about. A bag has only those that it copies from keys."""
+        if table in self._tables:
+            return self._tables[table].key
+        if not (target := selects.get(table.removeprefix("curated."))):
+            return ()
+        given = target.columns if target.declared.stored else target.as_input(table).selected
+        return tuple(each for each in given if each in (target.key or target.derived.identifiers))
+
+    def _analysed(self, name: str, file: Path, wanted: Collection[str]) -> Target:
         """The target, with the text of each unstored SELECT that it reads. Those were analysed alone before."""
-        select = self._selects[name]
-        if parts := [self.unstored[each] for each in self._upstream(name) if each in self.unstored]:
-            with _naming(select):
+        parts = [self.unstored[each] for each in self._upstream(name) if each in self.unstored]
+        with _naming(file):
+            if name in self._dbt.models or is_check_name(name):
+                read = (self._inputs[each] for each in self._reads[name] if each in self._inputs)
+                own = {each.name: columns for each in read if (columns := _own_columns(each))}
+                self._texts[name] = with_starred_columns(self._texts[name], own)
+            if parts:
                 texts = {self._read_as[each.name]: self._texts[each.name] for each in parts}
                 self._texts[name] = with_subqueries(self._texts[name], texts)
-        target = _target(select, self._texts[name], self._declared[name], self._pipeline, inputs)
+        offered = {*wanted, *(each.name for part in parts for each in part.reads)}
+        inputs = {each: input_ for each, input_ in self._inputs.items() if each in offered}
+        target = analysed_target(file, self._texts[name], self._declared[name], self._pipeline, inputs, name)
         return replace(target, unstored=tuple(dict.fromkeys(each for part in parts for each in (*part.unstored, part))))
 
     def _is_stored(self, name: str) -> bool:
@@ -101,22 +160,41 @@ class TargetFolder:
     def _upstream(self, name: str) -> list[str]:
         return [each for each, read_as in self._read_as.items() if read_as in self._reads[name]]
 
+    def _mistakes_in_inputs(self, name: str) -> list[str]:
+        read = [*self._upstream(name), *(each for each in self._reads[name] if each in self._lookups)]
+        return list(dict.fromkeys(found for each in read for found in self.mistakes[each]))
+
     def _read_files(self, name: str) -> None:
         select, yaml_file = self._selects[name], self._selects[name].with_suffix(".yaml")
         if not is_target_name(name):
-            expected = f"expected at most {MAX_NAME_LENGTH} letters, digits and underscores. Rename or remove the file"
-            self.mistakes[name].append(str(mistake(select if select.exists() else yaml_file, "file name", expected)))
+            self.mistakes[name].append(str(mistake(select if select.exists() else yaml_file, "file name", _BAD_NAME)))
         elif yaml_file.exists() and not select.exists():
             self.mistakes[name].append(f"{select}: expected this file or {name}.csv, since there is {yaml_file.name}")
         else:
             with self._noting_mistakes(name, select):
                 _require_one_place(select, self._files[name])
-                text = read_text(select)
-                with _naming(select):
-                    self._texts[name] = with_declared_names(in_own_words(text, self._types), self._other_names(name))
-                    self._reads[name] = tables_read(self._texts[name])
+                self._read_text(name, select, read_text(select), {})
             with self._noting_mistakes(name, yaml_file):
                 self._declared[name] = read_yaml(yaml_file, TargetFile) if yaml_file.exists() else TargetFile()
+
+    def _read_model(self, name: str) -> None:
+        model = self._dbt.models[name]
+        self._declared[name] = model.declared
+        self.mistakes[name] += model.mistakes
+        if not model.mistakes:
+            with self._noting_mistakes(name, model.file):
+                if not is_target_name(name):
+                    raise mistake(model.file, "file name", _BAD_NAME)
+                if files := self._files.get(name):
+                    raise mistake(model.file, "file name", f"expected a name of its own; there is also {files[0]}")
+                self._read_text(name, model.file, model.text, model.names)
+
+    def _read_text(self, name: str, file: Path, text: str, dbt_names: Mapping[str, str]) -> None:
+        names = self._other_names(name)
+        names |= {place: names.get(each, each) if "." in each else each for place, each in dbt_names.items()}
+        with _naming(file):
+            self._texts[name] = with_declared_names(in_own_words(text, self._types), names)
+            self._reads[name] = tables_read(self._texts[name])
 
     def _other_names(self, reader: str) -> dict[str, str]:
         """The declared name for each other name by which this target may read something."""
@@ -201,11 +279,26 @@ def _naming(file: Path) -> Iterator[None]:
         raise DeclarationError(f"{file}: {' '.join(str(error).split())}") from None
 
 
-def _target(sql_path: Path, text: str, file: TargetFile, pipeline: str, inputs: Mapping[str, Readable]) -> Target:
-    path, tables = sql_path.with_suffix(".yaml"), described(inputs)
+def _own_columns(input_: Readable) -> tuple[str, ...]:
+    """The columns that dbt would find in it, if the engine adds any."""
+    if isinstance(input_, TargetInput):
+        return input_.selected
+    return input_.table.declared_order if isinstance(input_, Input) and not input_.is_history else ()
+
+
+def _file_of_options(select: Path) -> Path:
+    """A model has its options in its own file."""
+    return select.with_suffix(".yaml") if select.with_suffix(".yaml").exists() else select
+
+
+def analysed_target(
+    sql_path: Path, text: str, file: TargetFile, pipeline: str, inputs: Mapping[str, Readable], name: str
+) -> Target:
+    """The target of a SELECT in which all names are declared ones."""
+    path, tables = _file_of_options(sql_path), described(inputs)
     try:
         with _naming(sql_path):
-            keyed = {name: tables[name] for name, input_ in inputs.items() if isinstance(input_, Input)}
+            keyed = {each: tables[each] for each, input_ in inputs.items() if isinstance(input_, Input)}
             select = analyse(
                 with_dependent_columns(text, keyed), file.scope or file.key, tables, confine=not file.across_tenants
             )
@@ -215,7 +308,7 @@ def _target(sql_path: Path, text: str, file: TargetFile, pipeline: str, inputs: 
         cause = f"the analysis does not understand {select.not_understood}"
         raise mistake(sql_path, "SELECT", f"expected SQL with a name for each column, as in `a + b as total`: {cause}")
     definition = definition_of(select, file, inputs)
-    target = Target(sql_path.stem, pipeline, sql_path, file, select, inputs, definition, select.keys)
+    target = Target(name, pipeline, sql_path, file, select, inputs, definition, select.keys, text=text)
     if target.is_published and not target.can_be_published:
         raise mistake(path, "key", "expected the columns that tell its rows apart: a published target needs a key")
     _check_columns(path, target)

@@ -1,6 +1,6 @@
 """Names in FROM, replaced in the text by what they stand for: a table's declared name, or a SELECT with no table."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 
 from sqlglot import exp
@@ -59,6 +59,18 @@ def with_subqueries(text: str, selects: Mapping[str, str]) -> str:
             f"expected at most {_MOST_CHARACTERS:,} characters with those of {', '.join(selects)}. Store one of them"
         )
     return whole
+
+
+def with_starred_columns(text: str, columns: Mapping[str, Sequence[str]]) -> str:
+    """The text in which a `*` over one of these tables gives only these columns, and none that the engine adds."""
+    try:
+        tables = list(_named(parse(text)))
+    except NotUnderstoodError:
+        return text
+    selects = ((each, each.find_ancestor(exp.Select)) for each in tables)
+    starred = {name_of(table.this) for table, select in selects if select and select.is_star} & columns.keys()
+    narrowed = {name: f"select {', '.join(map(quoted, columns[name]))} from {quoted(name)}" for name in starred}
+    return with_subqueries(text, narrowed) if narrowed else text
 
 
 def _named(tree: exp.Expr) -> Iterator[exp.Table]:
