@@ -11,6 +11,7 @@ from more_itertools import peekable
 
 from kdscdc.changes.changed_keys import ChangedKeys
 from kdscdc.changes.sets import keys_of_run, targets_behind
+from kdscdc.curation.clock.stepping import due_targets, move_clocks
 from kdscdc.curation.curate import curate, drain
 from kdscdc.curation.store.lookups import apply_lookup_edits, has_lookup_edits
 from kdscdc.curation.writing.journal import Counts, is_gathering
@@ -56,10 +57,11 @@ def upsert_relations(
 
 
 def apply_edits(warehouse: Warehouse, run: Run, wait: float | None = None, steps: int | None = None) -> bool:
-    """Apply the changes that come in no message, and so many `steps` of the sweeps, or all.
+    """Apply the changes that come in no message, the clock's too, and so many `steps` of the sweeps, or all.
 
     Returns whether none is left.
     """
+    move_clocks(warehouse, run, live=wait is not None)
     apply_mapping_changes(warehouse, wait)
     apply_lookup_edits(warehouse, run, wait)
     return sweep(warehouse, run, steps, wait)
@@ -86,6 +88,7 @@ def has_pending_work(warehouse: Warehouse) -> bool:
         or mapping_changes(warehouse)
         or sweeps.unfinished(warehouse)
         or has_lookup_edits(warehouse)
+        or due_targets(warehouse)
         or not all(is_gathering(connection, each) for each in targets_behind(warehouse))
         or any(destination_of(warehouse, target).has_work() for target in warehouse.pipeline.published)
     )

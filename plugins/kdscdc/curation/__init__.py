@@ -5,6 +5,7 @@ Start at `curate.py`, which applies a target's pending sets. Its parts:
     store        the curated tables, kept fitted to their SELECTs
     vetting      whether a SELECT may be written at all
     scopes       from changed keys to the values to recompute
+    clock        the steps of the clock, as changed keys
     statements   the SQL of one target
     writing      recomputing, writing what differs, and setting aside what fails
     steps        keeping a target with large groups by stored terms and totals

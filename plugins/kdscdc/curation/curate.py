@@ -1,6 +1,7 @@
 """Bringing one target up to date with changed-key sets."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -26,7 +27,7 @@ from kdscdc.curation.vetting.trial import require_sound_select
 from kdscdc.curation.writing import journal
 from kdscdc.curation.writing.journal import Counts
 from kdscdc.curation.writing.writes import Writer, target_transaction
-from kdscdc.db.connection import retry_conflicts
+from kdscdc.db.connection import in_time_zone, retry_conflicts
 from kdscdc.db.garbage import collector_paused
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
@@ -73,8 +74,9 @@ def curate(
         # The targets that it reads made their sets after the run's keys were taken.
         later = set(sets.pending_sets_of_run(warehouse.connection, target, run)) - set(changed.set_ids)
         changed = msgspec.structs.replace(changed, set_ids=[*changed.set_ids, *sorted(later)])
-    with journal.recorded_failures(warehouse.connection, target, run):
+    with journal.recorded_failures(warehouse.connection, target, run), ExitStack() as stack:
         table, total = open_table(warehouse, target, wait), Curated()
+        stack.enter_context(in_time_zone(warehouse.connection, table.target.timezone))
         pending_keys = sum(sets.pending_sets(warehouse.connection, target).values())
         if pending_keys >= FEWEST_KEYS_TO_MEASURE:
             measure_tables(warehouse, [target])
@@ -115,7 +117,8 @@ def _curate(table: CuratedTable, turn: Turn, run: Run, wait: float | None) -> Cu
 
 
 def _by_steps(writer: Writer, built: BuiltPlan, turn: Turn, waiting: Waiting, run: Run) -> Curated:
-    keeper = Keeper(writer, built, turn.repairs(waiting.sets))
+    # The clock can change a row of the target, and none of its terms.
+    keeper = Keeper(writer, built, turn.repairs(waiting.sets) or bool(writer.table.target.select.clock))
     is_by_key = keeper.apply(turn.changes(writer.table, waiting.sets), sum(waiting.sets.values()))
     done = replace(_finish(writer, turn, waiting, run), is_last=True)
     return replace(done, further_plan=choice.plan_by_cost(writer, built.plan, waiting)) if is_by_key else done

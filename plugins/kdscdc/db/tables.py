@@ -431,6 +431,13 @@ _table(
     owner="curation.store.registry",
 )
 _table(
+    "clocks",
+    Column("target", Text, ForeignKey("cdc.targets.name", onupdate="cascade", ondelete="cascade"), primary_key=True),
+    _required("as_of", _MOMENT),
+    _required("looked_at", _MOMENT),
+    owner="curation.store.clocks",
+)
+_table(
     "steps",
     Column("target", Text, ForeignKey("cdc.targets.name", ondelete="cascade"), primary_key=True),
     _optional("build", JSONB),

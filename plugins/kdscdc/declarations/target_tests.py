@@ -19,6 +19,8 @@ Row = dict[str, Value]
 
 class TargetTest(Strict):
     given: dict[str, list[Row]] = Field(default_factory=dict)
+    now: str = "now"
+    """What the clock says."""
     expect: list[Row]
 
 

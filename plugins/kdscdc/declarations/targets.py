@@ -20,6 +20,7 @@ from kdscdc.declarations.lookups import LookupInput
 from kdscdc.declarations.redshift import RedshiftFile
 from kdscdc.declarations.times import UTC
 from kdscdc.lineage import results
+from kdscdc.lineage.clock.calls import CLOCK
 from kdscdc.lineage.results import Keys, Lineage, Link, Mixing, Scope
 from kdscdc.lineage.scoping.scopes import whole_target
 
@@ -136,6 +137,16 @@ class Target:
         return dict(self.select.reads)
 
     @cached_property
+    def changing_inputs(self) -> list[str]:
+        """The names under which the changes that concern it are recorded."""
+        return [*self.columns_read, *([CLOCK] if self.select.clock else [])]
+
+    @property
+    def owner(self) -> str:
+        """Its own name, or for a part of its steps that of their target. No other name has a slash."""
+        return self.name.partition("/")[0]
+
+    @cached_property
     def upstream(self) -> tuple[str, ...]:
         """The names of the targets that it reads."""
         return tuple(each.target for each in self.reads if isinstance(each, TargetInput))
@@ -195,7 +206,7 @@ class Target:
     @property
     def _only_gains_rows(self) -> bool:
         """Whether each row is made of one event of a history, and so never changes."""
-        if len(self.reads) != 1 or len(self.select.paths) != 1 or set(self.scope) != set(self.key):
+        if self.select.clock or len(self.reads) != 1 or len(self.select.paths) != 1 or set(self.scope) != set(self.key):
             return False
         [input_], [path] = self.reads, self.select.paths
         plain = {value.columns[0] for value in path.start if value.template == "{}"}

@@ -9,6 +9,7 @@ from kdscdc.declarations.needs import usable_plans
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.plans import SCHEMA, Plan
 from kdscdc.declarations.targets import Target
+from kdscdc.inspection.health.problem import duration
 from kdscdc.lineage.results import Path, Widening
 from kdscdc.lineage.splitting.steps import Condensing, Total
 from kdscdc.lineage.tables import TENANT_ID
@@ -40,11 +41,30 @@ def explain(pipeline: Pipeline, target: Target) -> str:
         changes = f"comes, goes, or changes in {_listed(columns, 'or')}" if columns else "comes or goes"
         lines += ["", f"When a row of {table} {changes}:"]
         lines += [f"  {line}" for path in target.paths if path.table == table for line in _effect(target, path)]
+    lines += _clock(target)
     for number, plan in enumerate(usable_plans(target)):
         crowded = "a row has over {:,} children" if number else "a change would read over {:,} rows"
         lines += ["", f"Once {crowded.format(LARGE_GROUP_ROWS)}, it is kept by these steps instead.", *_steps(plan)]
     comments = (f"-- {line}".rstrip() for line in "\n".join(lines).splitlines())
     return "\n".join([*comments, "", preview(pipeline, target)])
+
+
+def _clock(target: Target) -> Iterator[str]:
+    if not (readings := target.select.clock):
+        return
+    pace = "with each run that curates it, and each minute when idle"
+    if step := target.declared.clock_step:
+        pace = f"every {duration(step.total_seconds())}"
+    elif any(each.compared is None for each in readings):
+        pace += ", but only each hour if a value that recomputes the whole target changes all the time"
+    yield from ("", f"It reads the clock, in {target.timezone}, and equals its SELECT as of the clock's last step.")
+    yield f"That comes {pace}."
+    for reading in (each for each in readings if each.compared != ()):
+        yield f"When {' '.join(reading.sql.split())} has a new value:"
+        if reading.compared is None:
+            yield "  The whole target is recomputed."
+        for time in reading.compared or ():
+            yield f"  The rows of {time.table} whose {time.value} lies between its two values count as changed."
 
 
 def _steps(plan: Plan) -> Iterator[str]:

@@ -7,7 +7,7 @@ from kdscdc.curation.refreshing.selection import Portion, Selection, portions, t
 from kdscdc.curation.steps.damage import damage_of
 from kdscdc.curation.store.registry import stale_tables
 from kdscdc.curation.store.tables import comparable_table
-from kdscdc.db.connection import translated_errors
+from kdscdc.db.connection import in_time_zone, translated_errors
 from kdscdc.db.read_only import read_only
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.targets import Target
@@ -17,17 +17,22 @@ from kdscdc.publishing.destinations import destination_of
 
 def verify(warehouse: Warehouse, target: Target, selection: Selection, track: Track = untracked) -> Iterator[Drift]:
     """Compare a target with a recompute: one result for each tenant, drifted or not, and one for its destination."""
-    with translated_errors(f"Target {target.name}"), read_only(warehouse.connection):
+    connection = warehouse.connection
+    with translated_errors(f"Target {target.name}"), read_only(connection):
         if not (table := comparable_table(warehouse, target)):
             obstacle = "not compared, because its table is not yet as declared. `kdscdc db upgrade` fits and fills it."
             yield Drift(target.name, Portion(""), obstacle=obstacle)
             return
         chosen = portions(warehouse, target, selection)
         for portion in track(chosen, target.name):
-            yield (found := find_drift(table, portion, selection))
+            with in_time_zone(connection, table.target.timezone):
+                found = find_drift(table, portion, selection)
+            yield found
             if found.obstacle:
                 return
-        if damage := damage_of(table, only_if_hidden=selection != Selection()):
+        with in_time_zone(connection, table.target.timezone):
+            damage = damage_of(table, only_if_hidden=selection != Selection())
+        if damage:
             yield Drift(target.name, Portion(""), obstacle=f"{damage}. `kdscdc refresh` builds its steps anew.")
         if target.is_published and (drift := destination_of(warehouse, target).compare(tenants_of(chosen, selection))):
             yield drift

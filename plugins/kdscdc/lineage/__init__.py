@@ -5,7 +5,8 @@ Start at `analysis.analyse`. It takes `tables.KnownTable`s and gives a `results.
     parsing            parse the text, with operators as PostgreSQL reads them
     resolving          resolve every name as PostgreSQL would, into blocks and terms
     confining          add the tenant, and hold joins on keys inside it
-    rewriting, clock   add what makes the same rows always give the same result
+    rewriting          add what makes the same rows always give the same result
+    clock              how it reads the clock, and which rows a step of that can change
     keys               which columns tell its rows apart
     graph              which values limit which others
     tenancy, mixings   whether one tenant's rows can shape another's

@@ -7,7 +7,9 @@ from sqlglot import exp
 
 from kdscdc.errors import DeclarationError
 from kdscdc.lineage import mixings
-from kdscdc.lineage.clock import guarding_casts, guarding_documents
+from kdscdc.lineage.clock.calls import spelling_out_calls
+from kdscdc.lineage.clock.readings import plain_readings, readings_of
+from kdscdc.lineage.clock.words import guarding_casts, guarding_documents
 from kdscdc.lineage.confining.confine import confined
 from kdscdc.lineage.confining.signs import tenant_alias
 from kdscdc.lineage.graph import Graph
@@ -56,7 +58,7 @@ def analyse(text: str, key: Sequence[str], tables: Mapping[str, KnownTable], *, 
         tree = parse(trimmed)
         _refuse_other_tables(names, tables)
         own, bound = bind(tree, tables)
-        named = edited(trimmed, naming_outputs(trimmed, bound))
+        named = edited(trimmed, [*spelling_out_calls(trimmed, bound), *naming_outputs(trimmed, bound)])
         written, links = confined(named, tables) if confine else (named, ())
         top, bound = (own, bound) if written == trimmed else bind(parse(written), tables)
         _check_columns(top.columns, key)
@@ -70,7 +72,7 @@ def analyse(text: str, key: Sequence[str], tables: Mapping[str, KnownTable], *, 
         adds_tenant = len(top.columns) > len(own.columns)
         keys = replace(derive_keys(top, bound), tenant_alias=tenant_alias(top), adds_tenant=adds_tenant)
         rewritten = replace(widest, text=steady, written=written, has_open_order=has_open_order, keys=keys, links=links)
-        return _narrowed(rewritten, top, bound, tuple(key) or keys.aim)
+        return _with_clock(_narrowed(rewritten, top, bound, tuple(key) or keys.aim), bound)
     except (NotUnderstoodError, RecursionError) as error:
         what = str(error) if isinstance(error, NotUnderstoodError) else "expressions that are nested so deeply"
     ctes = skim.cte_names(words)
@@ -107,7 +109,14 @@ def _widest(text: str, reads: Mapping[str, tuple[str, ...]]) -> Lineage:
         paths=(),
         lookups=(),
         mixings=(),
+        clock=plain_readings(text),
     )
+
+
+def _with_clock(lineage: Lineage, bound: Statement) -> Lineage:
+    readings = readings_of(lineage.text, bound)
+    by_time = (Lookup(time.table, time.value.columns) for each in readings for time in each.compared or ())
+    return replace(lineage, clock=readings, lookups=tuple(sorted({*lineage.lookups, *by_time})))
 
 
 def _narrowed(

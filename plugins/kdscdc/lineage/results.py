@@ -159,6 +159,29 @@ class Keys:
 
 
 @dataclass(frozen=True)
+class ComparedTime:
+    """A stored time that is compared with the clock, as it stands or shifted or rounded."""
+
+    table: str
+    value: Value
+    """Over one column."""
+    column_type: str
+    periods: tuple[str, ...] = ()
+    """The intervals to which it is rounded down on the way."""
+    rounding: str | None = None
+    """If rounding comes last: SQL with a `{}`, which rounds any time in that way."""
+
+
+@dataclass(frozen=True)
+class ClockReading:
+    """An expression of the clock and constants."""
+
+    sql: str
+    compared: tuple[ComparedTime, ...] | None = None
+    """None if it is used in any other way, so that a new value can change every row."""
+
+
+@dataclass(frozen=True)
 class Lineage:
     text: str
     """As it is run: with no final semicolon, and with what `confining`, `ordering` and `clock` add."""
@@ -176,6 +199,7 @@ class Lineage:
     mixings: tuple[Mixing, ...]
     keys: Keys = Keys()
     links: tuple[Link, ...] = ()
+    clock: tuple[ClockReading, ...] = ()
     matched: frozenset[tuple[str, str]] = frozenset()
     """The tables' columns that it matches to others, or partitions by. The paths of its steps start from those."""
     assumed: frozenset[str] = frozenset()

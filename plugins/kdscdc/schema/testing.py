@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import psycopg
 
 from kdscdc.curation.statements.target_inputs import select_over
-from kdscdc.db.connection import Connection, connect
+from kdscdc.db.connection import Connection, connect, in_time_zone
 from kdscdc.db.own_types import create_text_types
 from kdscdc.db.quoting import name, names, names_as_text
 from kdscdc.db.warehouse import Warehouse
@@ -49,7 +49,7 @@ def run_tests(url: str, targets: Sequence[tuple[Pipeline, Target]]) -> list[Test
             sync_enums(Warehouse(connection, pipeline))
         for pipeline, target, title, test in tests:
             try:
-                with connection.transaction(force_rollback=True):
+                with connection.transaction(force_rollback=True), in_time_zone(connection, pipeline.file.timezone):
                     failures = list(_Trial(connection, pipeline, test).failures(target))
             except KdscdcError as error:
                 failures = [str(error)]
@@ -118,9 +118,8 @@ class _Trial:
     def _result(self, target: Target, *, empty: bool = False) -> str:
         inputs = {input_.name: self._input(input_) for input_ in target.reads}
         table = name(f"result of {target.name}")
-        self.connection.execute(
-            f"create temporary table {table} as {select_over(target, inputs)}{' with no data' * empty}", {}
-        )
+        rows = select_over(target, inputs, self.test.now)
+        self.connection.execute(f"create temporary table {table} as {rows}{' with no data' * empty}", {})
         return table
 
     def _input(self, input_: Readable) -> str:

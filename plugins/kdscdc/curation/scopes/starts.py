@@ -11,6 +11,7 @@ from kdscdc.curation.store.tables import CuratedTable
 from kdscdc.curation.writing.set_aside import Values, keeps_last_good_rows
 from kdscdc.declarations.lookups import LookupInput
 from kdscdc.declarations.targets import Target
+from kdscdc.lineage.clock.calls import CLOCK
 from kdscdc.lineage.results import Path
 
 _BUNDLE_KEYS = 120_000
@@ -40,6 +41,8 @@ class Starts:
         return sum(map(len, (*self.by_path.values(), *self.direct.values(), self.copied, self.placed)))
 
     def add(self, target: Target, change: Change) -> None:
+        if change.table == CLOCK:
+            self.direct[()] = {()}
         read = target.columns_read.get(change.table)
         # A change to columns that the SELECT does not read cannot matter to it.
         if read is None or (change.changed_columns is not None and set(change.changed_columns).isdisjoint(read)):
@@ -88,7 +91,7 @@ def gather_starts(table: CuratedTable, changes: Iterable[Change]) -> Iterator[St
         # A change to a table that customers' schemas have in common is a change in each of them.
         return table.warehouse.schemas_sharing(source_database) if input_ in target.common_inputs else [source_database]
 
-    for change in (change for change in changes if change.table in target.columns_read):
+    for change in (change for change in changes if change.table in target.changing_inputs):
         for source_database in concerned(change.table, change.source_database):
             starts = gathering.setdefault(source_database, Starts(source_database))
             held -= len(starts)

@@ -46,7 +46,7 @@ class Turn:
         # A pending set is read even if the XCom has its keys: after a restore, its id may stand for other keys.
         to_read = [each for each in self.applied(pending) if in_xcom is None or each in pending]
         few = all(each in pending for each in to_read) and sum(pending[each] for each in to_read) <= CHUNK_ROWS
-        yield from sets.read_changes(table.connection, to_read, list(table.target.columns_read), few=few)
+        yield from sets.read_changes(table.connection, to_read, table.target.changing_inputs, few=few)
 
 
 def turns_of(changed: ChangedKeys, takes_more: bool) -> list[Turn]:

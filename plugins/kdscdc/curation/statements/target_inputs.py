@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kdscdc.db.quoting import literal, name
+from kdscdc.db.quoting import literal, name, verbatim
 from kdscdc.db.statements import Statements
 from kdscdc.declarations.inputs import Readable, TargetInput
 from kdscdc.declarations.lookups import LookupInput
 from kdscdc.declarations.tables import Input
 from kdscdc.declarations.targets import Target
+from kdscdc.declarations.times import UTC
+from kdscdc.lineage.clock.calls import CLOCK, as_of_step
 
 _sql = Statements(__file__)
 
@@ -68,7 +70,25 @@ def input_steps(target: Target, only: Mapping[str, str] | None = None) -> str:
     steps = (
         _step(target, each, columns, (only or {}).get(each.name, "true")) for each, columns in target.reads.items()
     )
-    return "".join(f"{step},\n\n" for step in steps)
+    stored = f"(select as_of from cdc.clocks where target = {literal(target.owner)})"
+    # It has no clock yet while its table is being fitted.
+    return _clock_step(target, f"coalesce({stored}, now())") + "".join(f"{step},\n\n" for step in steps)
+
+
+def _clock_step(target: Target, as_of: str) -> str:
+    if not target.select.clock:
+        return ""
+    return f"{CLOCK} as not materialized (select {as_of} as as_of where {_in_its_zone(target)}),\n\n"
+
+
+def _in_its_zone(target: Target) -> str:
+    return "true" if target.timezone == UTC else f"cdc.runs_in({literal(target.timezone)})"
+
+
+def as_run(target: Target, select: str | None = None) -> str:
+    """The target's SELECT, or a form of it, for a statement that starts with its `input_steps`."""
+    text = select or target.select.text
+    return verbatim(as_of_step(text) if target.select.clock else text)
 
 
 def _step(target: Target, input_: Readable, columns: tuple[str, ...], only: str) -> str:
@@ -88,23 +108,25 @@ def _step(target: Target, input_: Readable, columns: tuple[str, ...], only: str)
         table=place.table,
         values=values,
         needs_mapping=needs_mapping,
-        visible=_all_of(visible, only),
+        visible=_all_of(visible, only, _in_its_zone(target)),
     )
 
 
 def select_statement(target: Target, *, empty: bool = False) -> str:
     """The whole target, as its SELECT gives it for the bound source database, or for inputs that are `empty`."""
     only = {each.name: "false" for each in target.reads if empty}
-    return _sql("all_rows", target=target, inputs=input_steps(target, only))
+    return _sql("all_rows", target=target, inputs=input_steps(target, only), select=as_run(target))
 
 
-def select_over(target: Target, tables: Mapping[str, str]) -> str:
+def select_over(target: Target, tables: Mapping[str, str], now: str = "now") -> str:
     """The whole target over other rows. `tables` has, for each name in `target.columns_read`, what to put after FROM.
 
-    Each needs the columns that are read. Execute the statement with parameters, if only `{}`.
+    Each needs the columns that are read. `now` is what the clock says. Execute the statement with parameters, if only
+    `{}`.
     """
     steps = (
         f"{name(input_)} as (select {', '.join(map(name, columns))} from {tables[input_]}),\n"
         for input_, columns in target.columns_read.items()
     )
-    return _sql("all_rows", target=target, inputs="".join(steps))
+    clock = _clock_step(target, f"{literal(now)}::timestamptz")
+    return _sql("all_rows", target=target, inputs=clock + "".join(steps), select=as_run(target))

@@ -10,7 +10,7 @@ from kdscdc.curation.statements.long_values import hashes_of
 from kdscdc.curation.statements.path_sql import PathSql
 from kdscdc.curation.statements.spellings import comparison_of, means_otherwise
 from kdscdc.curation.statements.strategies import render_strategy
-from kdscdc.curation.statements.target_inputs import input_steps
+from kdscdc.curation.statements.target_inputs import as_run, input_steps
 from kdscdc.curation.store.partitions import Partitioning, partitioning_of
 from kdscdc.curation.store.registry import TargetLayout
 from kdscdc.db.bound_rows import given
@@ -102,7 +102,8 @@ class TargetSql:
         fresh = no_rows if emptied else self.fresh()
         key_is_taken = "exists (table _elsewhere)"
         if take_over:
-            key_is_taken = _sql("still_given", target=target, scope=scope, columns=dict.fromkeys(target.key + scope))
+            columns = dict.fromkeys(target.key + scope)
+            key_is_taken = _sql("still_given", select=as_run(target), scope=scope, columns=columns)
         source_lsn = self._paths.source_lsn() if target.collection else "null"
         return _sql(
             "write",
@@ -124,7 +125,7 @@ class TargetSql:
 
     def fresh(self) -> str:
         """The rows that the SELECT gives for `_scope`."""
-        rows = self.scope.sql(self.nulls, self.layout.borrowed)
+        rows = as_run(self.target, self.scope.sql(self.nulls, self.layout.borrowed))
         return _sql("fresh", target=self.target, rows=rows, per_value=self.scope.per_value)
 
     def _refusals(self) -> str:

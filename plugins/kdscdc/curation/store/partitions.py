@@ -28,13 +28,22 @@ class ByMonth:
 
     def part_of(self, value: str) -> str:
         """The SQL for a value's part. Null stands for the partition of all odd dates."""
-        usual = f"{value} >= '0001-01-01' and {value} < '9999-01-01'"
-        return f"case when {usual} then date_trunc('month', {value}::timestamp)::date end"
+        usual = f"{value} >= '0001-01-01{self._zone}' and {value} < '9999-01-01{self._zone}'"
+        local = f"{value}::timestamptz at time zone 'UTC'" if self._zone else f"{value}::timestamp"
+        return f"case when {usual} then date_trunc('month', {local})::date end"
+
+    @property
+    def _zone(self) -> str:
+        """What follows a date in a constant. Months are those of UTC, whatever zone the target runs in."""
+        return " 00:00+00" if self.column_type.endswith(" with time zone") else ""
+
+    def _start_of(self, day: str) -> str:
+        return f"({day}::timestamp at time zone 'UTC')" if self._zone else f"{day}::{self.column_type}"
 
     def in_part(self, part: str) -> str:
         """Whether the stored row `t` is in this part."""
-        column, kind = f"t.{name(self.column)}", self.column_type
-        return f"{column} >= {part}::{kind} and {column} < ({part} + interval '1 month')::{kind}"
+        column, following = f"t.{name(self.column)}", f"({part} + interval '1 month')"
+        return f"{column} >= {self._start_of(part)} and {column} < {self._start_of(following)}"
 
     def in_bounds(self, ranges: int) -> str:
         """As `in_part` for all that `bounds` gave, in constants, so that the planner opens no other partition."""
@@ -47,7 +56,7 @@ class ByMonth:
         ranges = [(month, month) for month in months] if len(months) <= _MOST_RANGES else [(months[0], months[-1])]
         parameters: dict[str, object] = {}
         for number, (first, last) in enumerate(ranges):
-            parameters |= {f"from{number}": first.isoformat(), f"until{number}": next_month(last).isoformat()}
+            parameters |= {f"from{number}": f"{first}{self._zone}", f"until{number}": f"{next_month(last)}{self._zone}"}
         return len(ranges), parameters
 
     def by_worth(self, parts: Iterable[str]) -> list[str]:
@@ -59,7 +68,8 @@ class ByMonth:
         return part[:7].replace("-", "")
 
     def values(self, part: str) -> str:
-        return f"from ({literal(part)}) to ({literal(next_month(date.fromisoformat(part)).isoformat())})"
+        following = f"{next_month(date.fromisoformat(part))}{self._zone}"
+        return f"from ({literal(part + self._zone)}) to ({literal(following)})"
 
 
 @dataclass(frozen=True)

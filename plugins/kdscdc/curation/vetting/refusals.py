@@ -10,7 +10,7 @@ from kdscdc.db.connection import Connection
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.targets import Target
-from kdscdc.lineage.clock import CLOCK_WORD, GUARD, without_each_clock_word
+from kdscdc.lineage.clock.words import CLOCK_WORD, GUARD, without_each_clock_word
 
 _STEADY = """
 array_to_json array_to_string concat concat_ws convert convert_from convert_to date_add date_subtract enum_first
@@ -23,7 +23,8 @@ current_date current_time current_time current_timestamp current_timestamp local
 localtimestamp current_role current_user user session_user current_catalog current_schema
 """.split()  # noqa: SIM905
 """By PostgreSQL's number for each."""
-_VIEW_ON_TOP = "Keep the row's own time in the target, and compare it with the clock in a view on top."
+_CURRENT_SETTING = "2077"
+"""PostgreSQL's oid for that function."""
 _sql = Statements(__file__)
 
 
@@ -82,7 +83,8 @@ def _clock_literals(connection: Connection, select: str, nodes: list[Node]) -> I
     guard = _guard(connection)
     cast = (node["arg"] for node in nodes if node.kind == "COERCETODOMAIN" and node["resulttype"] == guard)
     literals += [text for node in cast for text in _constants_given(node) if CLOCK_WORD.search(text)]
-    yield from (f"has '{literal}', which is read as a time by the clock. {_VIEW_ON_TOP}" for literal in literals)
+    for literal in literals:
+        yield f"has '{literal}', which is read as a time by the clock only once. Write now() or current_date for it."
 
 
 def _constants_given(node: Node) -> Iterator[str]:
@@ -96,7 +98,7 @@ def _constants_given(node: Node) -> Iterator[str]:
 
 
 def _unguarded_casts(connection: Connection, nodes: list[Node]) -> Iterator[str]:
-    """The casts from text to a type that holds a time, for which `lineage.clock` could not put its guard."""
+    """The casts from text to a type that holds a time, for which `lineage.clock.words` could not put its guard."""
     guard = _guard(connection)
     casts = (node for node in nodes if node.kind == "COERCEVIAIO")
     types = [cast["resulttype"] for cast in casts if all(each["resulttype"] != guard for each in _relabelled(cast))]
@@ -134,7 +136,7 @@ def _guard(connection: Connection) -> str:
 
 
 def _unsteady_calls(connection: Connection, nodes: list[Node]) -> Iterator[str]:
-    nodes = _with_implied(connection, nodes)
+    nodes = [node for node in _with_implied(connection, nodes) if not _asks_for_the_zone(node)]
     calls = [_KEYWORDS[int(node["op"])] for node in nodes if node.kind == "SQLVALUEFUNCTION"]
     calls += ["tablesample" for node in nodes if node.kind == "TABLESAMPLECLAUSE"]
     calls += [call for (call,) in connection.execute(_sql("unsteady"), _called(nodes) | {"steady": _STEADY})]
@@ -144,6 +146,12 @@ def _unsteady_calls(connection: Connection, nodes: list[Node]) -> Iterator[str]:
             "view on top, or derive the value from the row, as in md5(id::text). If a function is yours and depends "
             "only on its arguments, declare it IMMUTABLE."
         )
+
+
+def _asks_for_the_zone(node: Node) -> bool:
+    """Whether it is `current_setting('timezone')`, which the pipeline's file fixes."""
+    asked = list(_constants_given(node["args"][0])) if node["funcid"] == _CURRENT_SETTING else []
+    return [each.lower() for each in asked] == ["timezone"] and node["args"][0].kind in ("CONST", "RELABELTYPE")
 
 
 def _with_implied(connection: Connection, nodes: list[Node]) -> list[Node]:

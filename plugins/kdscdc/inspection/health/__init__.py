@@ -6,7 +6,7 @@ from kdscdc.db.accepted_losses import accepted_losses
 from kdscdc.db.read_only import read_only
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.inspection.commands import command
-from kdscdc.inspection.health import documents, links, messages, queues, redshift, rows, source, targets
+from kdscdc.inspection.health import clocks, documents, links, messages, queues, redshift, rows, source, targets
 from kdscdc.inspection.health.problem import Problem
 from kdscdc.inspection.status import Status
 
@@ -19,7 +19,7 @@ def find_problems(warehouse: Warehouse, status: Status) -> list[Problem]:
 
 def _find_problems(warehouse: Warehouse, status: Status) -> list[Problem]:
     accepted, found = accepted_losses(warehouse), []
-    for part in (queues, messages, rows, source, targets, links, documents, redshift):
+    for part in (queues, messages, rows, source, targets, clocks, links, documents, redshift):
         for problem in part.problems(warehouse, status):
             if (loss := problem.loss) and loss.name in accepted and loss.newest <= accepted[loss.name]:
                 problem = replace(problem, unhealthy=False, text=f"Accepted: {problem.text}", loss=None)

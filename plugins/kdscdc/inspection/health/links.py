@@ -8,6 +8,7 @@ from kdscdc.curation.refreshing.selection import source_databases_of
 from kdscdc.curation.statements.crossings import crossing_rows
 from kdscdc.curation.store.tables import fitted_table
 from kdscdc.curation.writing.set_aside import shown
+from kdscdc.db.connection import in_time_zone
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.targets import Target
 from kdscdc.inspection.health.problem import EXAMPLES, Problem
@@ -24,7 +25,7 @@ def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
     for link, targets in readers.items():
         first, last = link[0], link[-1]
         try:
-            with warehouse.connection.transaction():
+            with in_time_zone(warehouse.connection, targets[0].timezone), warehouse.connection.transaction():
                 rows = _crossing(warehouse, targets[0], link)
         except errors.QueryCanceled:
             text = f"The warehouse cancelled the search for rows of {first.table} that lead to another tenant's."

@@ -40,6 +40,19 @@ COMPARISONS: dict[type[exp.Expr], str] = {
     exp.GTE: ">=",
 }
 _PLAIN_OPERATORS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Pow, exp.DPipe, OtherOperator, JsonText)
+CLOCK_CALLS = {
+    **dict.fromkeys(("now", "transaction_timestamp", "statement_timestamp", "clock_timestamp"), "timestamptz"),
+    **{"current_timestamp": "timestamptz", "current_date": "date", "current_time": "timetz"},
+    **{"localtimestamp": "timestamp", "localtime": "time"},
+}
+"""The functions and keywords that give the time, each with its type."""
+_CLOCK_KEYWORDS: dict[type[exp.Expr], str] = {
+    exp.CurrentTimestamp: "current_timestamp",
+    exp.CurrentDate: "current_date",
+    exp.CurrentTime: "current_time",
+    exp.Localtimestamp: "localtimestamp",
+    exp.Localtime: "localtime",
+}
 
 Edit = tuple[int, int, str]
 """Where a part of the text starts and ends, and what replaces it."""
@@ -188,6 +201,8 @@ def span_of(node: exp.Expr) -> tuple[int, int]:
         return call.meta["start"], node.meta["closing"] + 1
     if isinstance(node, _PLAIN_OPERATORS):
         return span_of(node.this)[0], span_of(node.expression)[1]
+    if isinstance(node, exp.AtTimeZone):
+        return span_of(node.this)[0], span_of(node.args["zone"])[1]
     raise NotUnderstoodError(f"the place of a {node.key}")
 
 
@@ -211,6 +226,13 @@ def function_name(node: exp.Expr) -> str | None:
     if not isinstance(node, exp.Anonymous):
         return None
     return name_of(node.this) if isinstance(node.this, exp.Identifier) else folded(node.this)
+
+
+def clock_call(node: exp.Expr) -> str | None:
+    """The name of the function or keyword, if it is one of CLOCK_CALLS."""
+    name = _CLOCK_KEYWORDS.get(type(node)) or function_name(node)
+    is_of_another_schema = isinstance(node.parent, exp.Dot) and folded(node.parent.this.name) != "pg_catalog"
+    return name if name in CLOCK_CALLS and not is_of_another_schema else None
 
 
 def is_query(node: exp.Expr) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from kdscdc.lineage.indexing import has_loose_collation
-from kdscdc.lineage.parsing.syntax import COMPARISONS, folded, function_name, is_query
+from kdscdc.lineage.parsing.syntax import CLOCK_CALLS, COMPARISONS, clock_call, folded, function_name, is_query
 from kdscdc.lineage.resolving.model import UNTYPED, Computed, Picked, Ref, Term, Unknown
 from kdscdc.lineage.resolving.terms import common_type
 from kdscdc.lineage.tables import lacks_equality
@@ -36,7 +36,7 @@ _TYPE_WORDS |= {"numeric", "decimal", "uuid", "date", "timestamp", "timestamptz"
 _OF_CONSTANTS = re.compile(r'boolean|bpchar|citext|jsonb|cdc\."\w+_enum"')
 """More types that a constant may be cast to. In a view's text, PostgreSQL gives each constant its type."""
 _PLAIN_INTERVAL = re.compile(
-    r"(?=.)(-?\d{1,4} (minute|hour|day|week|mon|month|year)s? ?){0,3}([-+]?\d{1,4}:\d\d:\d\d)?"
+    r"(?=.)(-?\d{1,4} (second|minute|hour|day|week|mon|month|year)s? ?){0,3}([-+]?\d{1,4}:\d\d:\d\d)?"
 )
 _PERIODS = {unit: f"1 {unit}" for unit in ("minute", "hour", "day", "week", "month", "year")} | {"quarter": "3 months"}
 _DAY_FIELDS = ("quarter", "month", "week", "day", "dow", "isodow", "doy")
@@ -57,6 +57,8 @@ def term_for(node: exp.Expr, term_of: TermOf) -> Term:
 def _term_for(node: exp.Expr, term_of: TermOf) -> Term:
     if isinstance(node, exp.Literal | exp.Null | exp.Boolean):
         return _constant(node)
+    if call := clock_call(node):
+        return Unknown(CLOCK_CALLS[call])
     if isinstance(node, exp.Interval):
         return _interval(f"{node.name} {node.text('unit')}") if node.this and node.this.is_string else Unknown()
     if isinstance(node, exp.Cast):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from kdscdc.lineage.parsing.syntax import NotUnderstoodError, function_name, name_of
+from kdscdc.lineage.parsing.syntax import NotUnderstoodError, clock_call, function_name, name_of
 from kdscdc.lineage.resolving.model import FullJoin, Merged, Ref, Source, Term, Unknown
 
 NAMELESS = "?column?"
@@ -118,4 +118,4 @@ def output_name(node: exp.Expr) -> str:
         return "case" if name == NAMELESS else name
     if isinstance(node, exp.Trim):
         return {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position").upper(), "btrim")
-    return function_name(node) or _NAMED_BY_SYNTAX.get(type(node), NAMELESS)
+    return function_name(node) or clock_call(node) or _NAMED_BY_SYNTAX.get(type(node), NAMELESS)

@@ -1,5 +1,5 @@
 with {{ inputs }}_all as not materialized (
-{{ target.select.text | verbatim }}
+{{ select }}
 )
 
 select {{ target.columns | names }} from _all

@@ -7,7 +7,7 @@ exists (
     cross join lateral (
 {% for has_null in (false, true) %}
         select {{ columns | names('q') }} from (
-{{ target.select.text | verbatim }}
+{{ select }}
         ) as q
         where ({{ scope | names('q') }}) {{ 'is not distinct from' if has_null else '=' }} ({{ scope | names('e') }})
             and {{ 'not ' if has_null }}({{ scope | names('e') }}) is not null
