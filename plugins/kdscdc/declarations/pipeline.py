@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from kdscdc.declarations.columns import source_types
+from kdscdc.declarations.dbt.project import read_dbt_project
 from kdscdc.declarations.files import PipelineFile, files_in, mistake, read_yaml
 from kdscdc.declarations.inputs import Columns, Readable, TargetInput
 from kdscdc.declarations.lookups import LookupInput
@@ -47,6 +48,8 @@ class Pipeline:
     """The SELECTs with `stored: false`. They have no table, and only their tests run them alone."""
     beside: tuple[Target, ...] = ()
     """While targets are edited, their other versions. Changed keys and indexes must serve those too."""
+    dbt_files: Mapping[Path, str | None] = field(default_factory=dict)
+    """The files of a dbt project that it was read from, each with its version."""
 
     @property
     def _readers(self) -> tuple[Target, ...]:
@@ -65,7 +68,7 @@ class Pipeline:
             found = mistakes.get(name, "").splitlines()
             found += [each for read in target.upstream if read in stopped for each in stopped[read].mistakes]
             if found:
-                stopped[name] = StoppedTarget.of(target.file, found)
+                stopped[name] = StoppedTarget.of(target.file, found, name, target.declared)
         if len(stopped) == len(self.stopped):
             return self
         running = {name: target for name, target in self.targets.items() if name not in stopped}
@@ -89,13 +92,22 @@ class Pipeline:
         return [target for target in self.targets.values() if target.collection]
 
     @property
+    def checks(self) -> list[Target]:
+        return [target for target in self.targets.values() if target.check]
+
+    @property
+    def own_targets(self) -> list[Target]:
+        """The targets that are no checks."""
+        return [target for target in self.targets.values() if not target.check]
+
+    @property
     def published(self) -> list[Target]:
         return [target for target in self.targets.values() if target.is_published]
 
     @property
     def starts_paused(self) -> bool:
         """Whether it has only documents and no Typesense to publish them to, so that it would only fail."""
-        are_documents = [bool(each.collection) for each in self.targets.values()]
+        are_documents = [bool(each.collection) for each in self.own_targets]
         are_documents += [each.has_collection for each in self.stopped.values() if each.has_tasks]
         return self.has_documents and all(are_documents) and not self.settings.typesense_url
 
@@ -149,7 +161,10 @@ class Pipeline:
 
     def upstream(self, target: Target) -> list[Target]:
         """The targets that this one reads, at any remove, in order."""
-        return [each for each in self.targets.values() if target in self.downstream([each.name])]
+        read = set(target.upstream)
+        for each in reversed(list(self.targets.values())):
+            read.update(each.upstream if each.name in read else ())
+        return [each for each in self.targets.values() if each.name in read]
 
     def downstream(self, names: Collection[str]) -> list[Target]:
         """The targets that read any of these, at any remove, in order."""
@@ -255,16 +270,17 @@ def load_pipeline(name: str, settings: Settings) -> Pipeline:
     inputs = {input_.name: input_ for input_ in offered}
     if len(inputs) < len(offered):
         raise mistake(path, "tables", "expected no table named like another's history")
-    target_folder = TargetFolder(folder, name, inputs, source_types(path, name, file))
+    dbt = read_dbt_project(file.dbt, settings.project_dir, path, inputs)
+    target_folder = TargetFolder(folder, name, inputs, source_types(path, name, file), dbt)
     targets, stopped = target_folder.read_targets()
     targets = {name: target.in_zone(file.timezone) for name, target in targets.items()}
     strategies = bad_strategies(settings.project_dir)
-    harmless = (*strategies.values(), *mistakes_in_tests(folder), *target_folder.mistakes_of_unstored)
+    harmless = (*strategies.values(), *mistakes_in_tests(folder), *target_folder.harmless_mistakes)
     unwritable = {
         target.name: strategies[each] for target in targets.values() for each in target.strategies & strategies.keys()
     }
     pipeline = Pipeline(name, file, settings, tables, inputs, targets, stopped, harmless, target_folder.unstored)
-    return pipeline.stopping(unwritable | _clashing_destinations(targets.values()))
+    return replace(pipeline, dbt_files=dbt.files).stopping(unwritable | _clashing_destinations(targets.values()))
 
 
 def load_project(settings: Settings, only: str | None = None) -> Project:
@@ -295,11 +311,11 @@ def _clashing_destinations(targets: Iterable[Target]) -> dict[str, str]:
         elif target.collection:
             writers["collection.name", "collection", target.collection.name][target.name] = target
     found = {}
-    for (field, kind, *_), sharing in writers.items():
+    for (option, kind, *_), sharing in writers.items():
         for name, target in sharing.items():
             if others := [each for each in sharing if each != name]:
                 expected = f"expected a {kind} of its own; {others[0]} has this one"
-                found[name] = str(mistake(target.file.with_suffix(".yaml"), field, expected))
+                found[name] = str(mistake(target.file.with_suffix(".yaml"), option, expected))
     return found
 
 

@@ -136,6 +136,8 @@ class LinkedTable:
     leaving: tuple[str, ...]
     filters: tuple[Value, ...]
     """Conditions that its rows must meet to be joined."""
+    finds_only_shared_rows: bool = False
+    """Whether its shared rows find no tenant's row, since nothing else gives the result's row a tenant."""
 
 
 Link = tuple[LinkedTable, ...]
@@ -156,6 +158,8 @@ class Keys:
     """Another column than `tenant_id` that holds the tenant in every row."""
     adds_tenant: bool = False
     """Whether the last column is a `tenant_id` that the user did not write."""
+    has_shared_rows: bool = False
+    """Whether a row can be made of shared rows alone, of tables that have tenants too."""
 
 
 @dataclass(frozen=True)
