@@ -31,7 +31,8 @@ turning (source_database, {{ numbered(carried) }}) as (
     from {{ table }} as s
     where {{ column }} >= (select {{ as_column('first - (select max(shift) from shifts) - slack') }} from bounds)
         and {{ column }} <= (select {{ as_column('last - (select min(shift) from shifts) + slack') }} from bounds)
-        and {{ value_of(column) }} between (select low from bounds) and (select high from bounds)
+        -- Kept from the index, which holds the times of a skipped hour in another order than a zone gives them.
+        and ({{ value_of(column) }} between (select low from bounds) and (select high from bounds)) is true
         and {{ live }}
 {% if rounded %}
         -- Most steps pass the start of no day or month.
