@@ -28,7 +28,15 @@ _OWN, _OWNED, _REFERS, _BY_NAME = range(4)
 class Routes:
     """Gives each table the shortest of the routes that are least able to lose a row."""
 
-    def __init__(self, catalog: Catalog, drafts: Mapping[SourceTable, DraftTable], tenant: Place) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        drafts: Mapping[SourceTable, DraftTable],
+        tenant: Place,
+        kept: Mapping[DraftTable, DraftRoute | None] | None = None,
+    ) -> None:
+        """The tables in `kept` are declared already, and keep those routes. None stands for a shared table."""
+        self._kept = kept or {}
         self._catalog, self._drafts, self._tenant = catalog, drafts, tenant
         self._type = drafts[tenant[0]].columns[tenant[1]]
         self._own = _referenced_by(tenant)
@@ -43,7 +51,8 @@ class Routes:
             rekeyed.add(parent)
             self._search()
         for draft in self._costs:
-            self._explain(draft)
+            if draft not in self._kept:
+                self._explain(draft)
 
     def stranded(self) -> dict[SourceTable, str]:
         """Tables that belong to tenants, yet have no route. Shared, they would show every tenant's rows to all."""
@@ -94,6 +103,10 @@ class Routes:
         return min(self._options(draft), key=lambda option: option[0], default=None)
 
     def _options(self, draft: DraftTable) -> Iterator[tuple[_Cost, DraftRoute]]:
+        if draft in self._kept:
+            if route := self._kept[draft]:
+                yield _Cost(0, _steps(route), _OWN), route
+            return
         table = draft.source
         # Of two columns that hold a tenant, the one with the usual name is the owner.
         for name in sorted(draft.columns, key=lambda name: name not in self._names):
@@ -169,7 +182,9 @@ class Routes:
             )
         if _is_nullable(draft, route.columns):
             draft.note(
-                f"A row with null in {', '.join(route.columns)} has no tenant, and is quarantined.", Choice.NULL_ROUTE
+                f"A row with null in {', '.join(route.columns)} has no tenant, and is quarantined. If such rows are "
+                "meant, add `when_null: shared` to the route, so that all tenants share them, or `when_null: ignored`.",
+                Choice.NULL_ROUTE,
             )
 
 
@@ -203,6 +218,10 @@ def _link(child: DraftTable, key: ForeignKey, parent: DraftTable, parent_key: tu
     if all(name in own and _are_alike(child.columns[own[name]], parent.columns[name]) for name in parent_key):
         return tuple(own[name] for name in parent_key)
     return ()
+
+
+def _steps(route: DraftRoute | None) -> int:
+    return 1 + _steps(route.parent.route) if route and route.parent else 0
 
 
 def _is_nullable(draft: DraftTable, columns: tuple[str, ...]) -> bool:

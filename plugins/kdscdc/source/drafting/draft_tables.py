@@ -25,7 +25,10 @@ class Choice(Enum):
     SHARED = "No foreign key leads from these to the tenant, so all tenants share them: {}. Route any that are theirs."
     BY_NAME = "Only a column's name says which tenant these belong to: {}."
     OTHER_ROUTES = "These have several routes, which could lead to different tenants: {}."
-    NULL_ROUTE = "A row of these can have no tenant, and is then quarantined: {}."
+    NULL_ROUTE = (
+        "A row of these can have no tenant, and is then quarantined: {}. "
+        "Put `when_null: shared` or `when_null: ignored` in each route."
+    )
     STORED_SECRET = "These look like secrets, but are stored, because each is a key or a link: {}."
     SECRETS = "These look like secrets, and are in excluded_columns: {}. Add any that are missing."
     DEFERRABLE = "These have a deferrable key, so a swap of keys loses a row: {}."
