@@ -58,13 +58,15 @@ def random_models(seed):
     return models
 
 
-def _declared(table, more_columns):
+def _declared(table, more_columns, sharing):
     columns = {name: TYPES.get(domain, "integer") for name, domain in DOMAINS[table].items()}
     declared = {"key": "id", "columns": columns | more_columns}
     if table in ROOTS:
         declared["route"] = {"tenant": ROOTS[table]}
     elif table in PARENTS:
         declared["route"] = dict(zip(("parent", "link"), PARENTS[table], strict=True))
+    if table in sharing:
+        declared["route"]["when_null"] = "shared"
     return declared
 
 
@@ -75,10 +77,10 @@ def _sent(value):
 
 
 class EngineShop:
-    def __init__(self, url, folder, models, more_columns=None, **fields):
+    def __init__(self, url, folder, models, more_columns=None, sharing=(), **fields):
         """Every table has the `more_columns`, which are types by name. `fields` go into the pipeline's file."""
         self.models, self._ticks, more_columns = models, itertools.count(1), more_columns or {}
-        self._tables = {table: _declared(table, more_columns) for table in DOMAINS}
+        self._tables = {table: _declared(table, more_columns, sharing) for table in DOMAINS}
         self._live, self._latest = ({table: {} for table in DOMAINS} for _ in range(2))
         self.driven = Shop(url, folder)
         self.driven.write(self._tables, {name: (each.sql, each.declared) for name, each in models.items()}, **fields)

@@ -116,6 +116,7 @@ def visible(rows):
             seen[table] = {key: row | {"tenant_id": row[ROOTS[table]]} for key, row in by_key.items()}
         elif table in PARENTS:
             parents, link = seen[PARENTS[table][0]], PARENTS[table][1]
+            parents = parents | {None: {"tenant_id": None}}
             routed = ((key, row) for key, row in by_key.items() if row[link] in parents)
             seen[table] = {key: row | {"tenant_id": parents[row[link]]["tenant_id"]} for key, row in routed}
         else:

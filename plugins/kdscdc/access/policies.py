@@ -16,12 +16,14 @@ from kdscdc.errors import KdscdcError
 
 _OWN_TENANTS = "kdscdc_own_tenants"
 """The restrictive policy of an open target."""
+_OWN_AND_SHARED = "kdscdc_own_and_shared"
+"""That of an open one with shared rows."""
 _NO_TENANT = "kdscdc_no_tenant"
 """That of a closed one. It holds even if someone grants a limited role SELECT on every table."""
 _EVERYONE = "kdscdc_everyone"
 _BESIDE_YOURS = "kdscdc_beside_yours"
 """The permissive policy where a user has turned row-level security on. It is only for the limited roles."""
-_OURS = [_OWN_TENANTS, _NO_TENANT, _EVERYONE, _BESIDE_YOURS]
+_OURS = [_OWN_TENANTS, _OWN_AND_SHARED, _NO_TENANT, _EVERYONE, _BESIDE_YOURS]
 
 _sql = Statements(__file__)
 
@@ -51,7 +53,12 @@ class _Limit(NamedTuple):
 
 def is_open(connection: Connection, target: str) -> bool:
     """Whether limited roles read their rows of it."""
-    return any(_OWN_TENANTS in table.policies for table in _tables(connection, target, partitions=False))
+    tables = _tables(connection, target, partitions=False)
+    return any(table.policies.keys() & {_OWN_TENANTS, _OWN_AND_SHARED} for table in tables)
+
+
+def shows_shared_rows(connection: Connection, target: str) -> bool:
+    return any(_OWN_AND_SHARED in table.policies for table in _tables(connection, target, partitions=False))
 
 
 def is_closed(connection: Connection, target: str) -> bool:
@@ -59,9 +66,12 @@ def is_closed(connection: Connection, target: str) -> bool:
     return any(_NO_TENANT in table.policies for table in _tables(connection, target, partitions=False))
 
 
-def protect(connection: Connection, target: str, pipeline: str, roles: list[str], *, open_: bool) -> None:
+def protect(
+    connection: Connection, target: str, pipeline: str, roles: list[str], *, open_: bool, with_shared: bool = False
+) -> None:
     """Hold these roles to their own rows, or to none. It locks and alters only a table that differs."""
-    limit = _limit(connection, target, pipeline, roles, open_)
+    policy = _NO_TENANT if not open_ else _OWN_AND_SHARED if with_shared else _OWN_TENANTS
+    limit = _limit(connection, target, pipeline, roles, policy)
     if not all(_has(table, limit) for table in _tables(connection, target)):
         # No partition appears under this lock.
         hold(connection, target_lock(target))
@@ -72,9 +82,9 @@ def protect(connection: Connection, target: str, pipeline: str, roles: list[str]
 def protect_new_partition(connection: Connection, target: str, partition: str) -> None:
     """Protect a partition like its parent, since default privileges may let a limited role read it directly."""
     for parent in _tables(connection, target, partitions=False):
-        for policy in parent.policies.keys() & {_OWN_TENANTS, _NO_TENANT}:
+        for policy in parent.policies.keys() & {_OWN_TENANTS, _OWN_AND_SHARED, _NO_TENANT}:
             [(pipeline,)] = connection.execute("select pipeline from cdc.targets where name = %s", (target,))
-            limit = _limit(connection, target, pipeline, parent.policies[policy], policy == _OWN_TENANTS)
+            limit = _limit(connection, target, pipeline, parent.policies[policy], policy)
             _protect(connection, _ProtectedTable(partition, False, False, {}, []), limit)
 
 
@@ -106,13 +116,15 @@ def _tables(connection: Connection, target: str, *, partitions: bool = True) -> 
     return list(map(_ProtectedTable._make, found))
 
 
-def _limit(connection: Connection, target: str, pipeline: str, roles: list[str], open_: bool) -> _Limit:
+def _limit(connection: Connection, target: str, pipeline: str, roles: list[str], policy: str) -> _Limit:
     own_rows = "false"
-    if open_:
+    if policy != _NO_TENANT:
         [(tenant_type,)] = connection.execute(_sql("tenant_type"), {"table": name("curated", target)})
-        own_rows = _sql("own_rows", pipeline=pipeline, tenant_type=verbatim(tenant_type))
+        own_rows = _sql(
+            "own_rows", pipeline=pipeline, tenant_type=verbatim(tenant_type), with_shared=policy == _OWN_AND_SHARED
+        )
     condition = _sql("limit", target=target, own_rows=own_rows)
-    return _Limit(_OWN_TENANTS if open_ else _NO_TENANT, roles, condition, own_rows)
+    return _Limit(policy, roles, condition, own_rows)
 
 
 def _has(table: _ProtectedTable, limit: _Limit) -> bool:

@@ -30,6 +30,7 @@ class TargetInput:
     schema: str = "curated"
     tenant_alias: str | None = None
     """Another column than `tenant_id` that holds the tenant."""
+    has_shared_rows: bool = False
 
     @cached_property
     def stored(self) -> dict[str, tuple[str, str]]:
@@ -95,8 +96,9 @@ def described(inputs: Mapping[str, Readable]) -> dict[str, KnownTable]:
                 tenancy,
                 *route,
                 not_stored,
-                frozenset(input_.key),
+                frozenset((*input_.key, *([TENANT_ID] if table.routed and not table.has_shared_rows else []))),
                 table.declared_order,
+                has_shared_rows=table.has_shared_rows,
             )
         else:
             tables[name] = KnownTable(
@@ -106,6 +108,7 @@ def described(inputs: Mapping[str, Readable]) -> dict[str, KnownTable]:
                 Tenancy.MATCHED if has_tenants(input_) and TENANT_ID in input_.columns else Tenancy.SHARED,
                 tenant_column=input_.tenant_alias if isinstance(input_, TargetInput) else None,
                 per_tenant=not_stored,
+                has_shared_rows=isinstance(input_, TargetInput) and input_.has_shared_rows,
                 may_hold_equal_rows=isinstance(input_, LookupInput),
                 not_null=input_.not_null if isinstance(input_, TargetInput) else frozenset(),
                 whole_row=input_.selected if isinstance(input_, TargetInput) else (),

@@ -54,6 +54,8 @@ class Table:
     business_date: str | None
     parent: "Table | None"
     link: tuple[str, ...]
+    when_null: str | None
+    """What a row is whose own route has a null: shared or ignored. With neither, it is quarantined."""
     relation: Relation | None
     history: bool
     mapped: bool
@@ -124,6 +126,26 @@ class Table:
     def route_columns(self) -> tuple[str, ...]:
         """The columns that name the tenant or the parent."""
         return (self.tenant,) if self.tenant else self.link
+
+    @property
+    def nullable_route(self) -> frozenset[str]:
+        """Those of the route's columns in which a stored row may have null."""
+        return frozenset(self.route_columns if self.when_null else ()) - set(self.key)
+
+    @cached_property
+    def null_choices(self) -> dict[str, str]:
+        """The `when_null` of this table and of those above it, by table. A row follows the first null on its route."""
+        above = self.parent.null_choices if self.parent else {}
+        return above | ({self.name: self.when_null} if self.when_null else {})
+
+    def nulls_taken_as(self, choice: str) -> list[str]:
+        """The tables on its route in which a null makes its row shared, or ignored."""
+        return [table for table, chosen in self.null_choices.items() if chosen == choice]
+
+    @property
+    def has_shared_rows(self) -> bool:
+        """Whether it has tenants, and may also have rows that all of them share."""
+        return bool(self.nulls_taken_as("shared"))
 
     @property
     def relation_links(self) -> tuple[str, ...]:
@@ -229,6 +251,7 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
             business_date=route.business_date if route else None,
             parent=parent,
             link=(route.link or ()) if route else (),
+            when_null=route.when_null if route else None,
             relation=relation if name in parents else None,
             history=declared.history,
             mapped=bool(route and file.tenant_mapping),
@@ -270,8 +293,15 @@ def _check_route(path: Path, table: Table) -> None:
             "expected it to be the route's `tenant`, or to link to the parent's tenant_id; or leave it undeclared"
         )
         raise mistake(path, f"{field}.columns.tenant_id", expected)
+    if table.when_null and not table.nullable_route:
+        raise mistake(
+            path, f"{field}.route.when_null", "expected a route that can be null; this one is part of the key"
+        )
     if not parent:
         return
+    if table.when_null and len(table.link) > 1 and "tenant_id" in table.link:
+        expected = "expected `tenant: tenant_id` as the route: a row with no parent may still name its tenant"
+        raise mistake(path, f"{field}.route.when_null", expected)
     if not parent.routed:
         raise mistake(path, f"{field}.route.parent", f"expected a table with a route; {parent.name} has none")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from kdscdc.db.quoting import literal, name
+from kdscdc.db.quoting import literal, name, names
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
@@ -43,6 +43,15 @@ def hidden_rows(warehouse: Warehouse) -> list[Flawed]:
         for condition in (HIDDEN_ROWS, f"{incomplete_rows(layout)} and {_has_refused(layout)}")
     )
     return list(filter(None, found))
+
+
+def has_hidden_null_routes(warehouse: Warehouse, table: Table) -> bool:
+    """Whether some hidden row has null in its route, which does not yet say what such a row is."""
+    stored = stored_layouts(warehouse)[table.name].types.keys()
+    if table.when_null or not table.routed or not stored >= set(table.route_columns):
+        return False
+    has_null = f"{HIDDEN_ROWS} and num_nulls({names(table.route_columns)}) > 0"
+    return bool(warehouse.execute(f"select from {name('staging', table.staging)} where {has_null} limit 1").rowcount)
 
 
 def rows_lacking_values(warehouse: Warehouse) -> list[Flawed]:

@@ -27,7 +27,7 @@ from kdscdc.lineage.resolving.model import (
     Source,
     Term,
 )
-from kdscdc.lineage.resolving.terms import copied_columns, without_cast
+from kdscdc.lineage.resolving.terms import copied_columns, gives_shared_rows, without_cast
 from kdscdc.lineage.results import Keys
 from kdscdc.lineage.rewriting.tie_breakers import is_aggregate
 from kdscdc.lineage.tables import TENANT_ID, lacks_equality
@@ -56,6 +56,7 @@ def derive_keys(top: Block, bound: Statement) -> Keys:
         key=names,
         aim=names or tuple(top.columns[place] for place in sorted(comparable[:_LONGEST_SCOPE])),
         identifiers=frozenset(top.columns[place] for place in places if _is_identifier(top.outputs[place])),
+        has_shared_rows=gives_shared_rows(top),
     )
 
 

@@ -3,6 +3,7 @@
 import re
 
 from kdscdc.lineage.resolving.model import Block, Derived, Gatherer, Occurrence, Source
+from kdscdc.lineage.resolving.terms import has_shared_rows
 from kdscdc.lineage.results import Mixing
 from kdscdc.lineage.tables import TENANT_ID, quoted
 
@@ -26,6 +27,14 @@ def unmatched(source: Source, partner: Source | None) -> Mixing:
         remedy = f"Take {TENANT_ID} from a table that no outer join makes optional, and match {_tenant(source)} to it"
         return Mixing(cause, remedy if is_padded else _output_it(source))
     condition = f"`{_tenant(source)} = {_tenant(partner)}`"
+    if has_shared_rows(source):
+        condition = f"`({condition.strip('`')} or {_tenant(source)} is null)`"
+    elif has_shared_rows(partner):
+        return Mixing(
+            f"every tenant's rows of {name} can shape a shared row of {partner.alias}",
+            f"Start from {source.alias}, take {TENANT_ID} from it, and join {partner.alias} by its key. "
+            f"Or add {condition}, so that a shared row finds none",
+        )
     remedy = f"Add {condition} where it is joined or filtered"
     if not isinstance(source, Occurrence) and TENANT_ID not in source.columns:
         grouping = ", group by it if it aggregates," if isinstance(source, Derived) else ""

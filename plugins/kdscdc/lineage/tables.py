@@ -51,12 +51,19 @@ class KnownTable:
     """The columns of a whole-row value, in their order, if the engine adds others."""
     may_hold_equal_rows: bool = False
     """A lookup table may. Its key is the whole row."""
+    has_shared_rows: bool = False
+    """Whether, beside its tenants' rows, it has some with a null tenant, which all tenants share."""
 
     @property
     def tenant_columns(self) -> tuple[str, ...]:
         if self.tenancy is Tenancy.SHARED:
             return ()
         return tuple(dict.fromkeys((TENANT_ID, self.tenant_column or TENANT_ID)))
+
+    @property
+    def is_divided(self) -> bool:
+        """Whether each of its rows is one tenant's."""
+        return self.tenancy is not Tenancy.SHARED and not self.has_shared_rows
 
     @property
     def unique_key(self) -> tuple[str, ...]:
@@ -71,7 +78,8 @@ class KnownTable:
         return column in (*self.unique_key, *self.link, *self.tenant_columns)
 
     def is_never_null(self, column: str) -> bool:
-        routed = (*self.key, *self.link, *self.tenant_columns) if self.tenancy is Tenancy.ROUTED else ()
+        route = () if self.has_shared_rows else (*self.link, *self.tenant_columns)
+        routed = (*self.key, *route) if self.tenancy is Tenancy.ROUTED else ()
         return column in routed or column in self.not_null
 
     def tenant_signs(self) -> list[tuple[str | None, tuple[str, ...]]]:
@@ -85,7 +93,9 @@ class KnownTable:
         if self.parent:
             linked = dict(zip(self.parent.key, self.link, strict=True))
             for kind, names in self.parent.tenant_signs():
-                if linked.keys() >= set(names):
+                # A row with a null in the rest of its link is shared, whatever this part holds.
+                is_enough = not self.has_shared_rows or len(names) == len(linked)
+                if linked.keys() >= set(names) and is_enough:
                     signs.append((kind, tuple(linked[name] for name in names)))
         return signs
 

@@ -3,6 +3,9 @@
 It starts from the output `tenant_id`, and follows signs of the tenant (see `KnownTable.tenant_signs`) along the graph's
 edges. A read is confined once one of its signs is reached, and then its other signs lead on. Every read of a table
 that has tenants must end up confined, and whatever gathers rows on the way must gather them by a sign.
+
+A shared row is as good as one of the tenant's own, so a sign may be that of a shared row. Such a sign leads only to
+other shared rows, but does not tell the tenant: to gather by a sign is safe only if all reads are confined from it.
 """
 
 import itertools
@@ -23,7 +26,7 @@ from kdscdc.lineage.resolving.model import (
     Source,
     Term,
 )
-from kdscdc.lineage.resolving.terms import LOSSLESS_CASTS, holder_of, is_present
+from kdscdc.lineage.resolving.terms import LOSSLESS_CASTS, holder_of, is_present, reads_shared_rows
 from kdscdc.lineage.results import Mixing
 from kdscdc.lineage.tables import TENANT_ID
 
@@ -84,9 +87,14 @@ class _Search:
         is_rolled_up = all(block.rolled_up.intersection(terms) for (_, terms), signs in entries.items() if signs)
         for partitioning in block.partitionings:
             terms = [term for term in partitioning.terms if is_present(term) or (None, (term,)) in entering]
-            if is_rolled_up or not self._ports(verdict.signs, terms):
+            if is_rolled_up or not self._tell_the_tenant(block, verdict.signs, terms):
                 found.append(mixings.gathering(partitioning.gatherer, block))
         return _BlockVerdict(verdict.signs, verdict.found + found)
+
+    def _tell_the_tenant(self, block: Block, signs: Signs, terms: list[Term]) -> bool:
+        """Whether all joined rows that agree on the terms with one of the tenant's are the tenant's too."""
+        among = frozenset((kind, tuple(terms[each] for each in places)) for kind, places in self._ports(signs, terms))
+        return bool(among) and not (reads_shared_rows(block) and self._confine(block, among, None).found)
 
     def _entering(self, block: Block, sign: Sign) -> Iterator[Sign]:
         """What a sign among the outputs says of the block's joined rows."""
@@ -105,17 +113,24 @@ class _Search:
         for join in block.full_joins:
             if join in block.solid and holder_of(left[1][0]) in join.left and holder_of(right[1][0]) in join.right:
                 matched = [*join.equalities, *((b, a) for a, b in join.equalities)]
-                sides = [self._confine(block, frozenset({sign}), None, force=False).signs for sign in (left, right)]
+                sides = [self._of_the_same_tenant(block, sign) for sign in (left, right)]
                 on_the_left = self._ports(sides[0], [a for a, _ in matched])
                 return bool(on_the_left & self._ports(sides[1], [b for _, b in matched]))
         return False
+
+    def _of_the_same_tenant(self, block: Block, sign: Sign) -> Signs:
+        """The signs that follow from one, and that are not of a shared row unless that one is."""
+        if not reads_shared_rows(block):
+            return self._confine(block, frozenset({sign}), None, force=False).signs
+        read = holder_of(sign[1][0])
+        return own if isinstance(read, Occurrence) and sign in (own := _signs_of(read)) else frozenset({sign})
 
     def _from_another_tenant_column(self, block: Block, entering: Signs) -> _BlockVerdict | None:
         """A verdict that starts at another source's tenant. Edges lead into a lateral subquery, but not out."""
         for source in block.sources:
             if source in block.solid and TENANT_ID in source.columns and self._has_tenants(source):
                 verdict = self._confine(block, frozenset({(None, (source.ref(TENANT_ID),))}), None)
-                proven = (self._holds(verdict.signs, sign) and all(map(is_present, sign[1])) for sign in entering)
+                proven = (self._holds(verdict.signs, sign) and all(map(_is_never_shared, sign[1])) for sign in entering)
                 if not verdict.found and any(proven):
                     return verdict
         return None
@@ -149,10 +164,11 @@ class _Search:
         return isinstance(source, Occurrence) and bool(source.table.tenant_columns)
 
     def _source(self, source: Source, signs: Signs, partner: Source | None) -> _BlockVerdict:
+        signs |= self._own_or_shared(source, signs)
         if isinstance(source, Derived):
             return self._subquery(source, signs, partner)
         if isinstance(source, Occurrence):
-            own: Signs = frozenset((kind, tuple(map(source.ref, names))) for kind, names in source.table.tenant_signs())
+            own = _signs_of(source)
             is_confined = any(self._holds(signs, sign) for sign in own)
         else:
             assert isinstance(source, Recursion)
@@ -160,6 +176,16 @@ class _Search:
             own = _signs_at(source, assumed)
             is_confined = needed <= self._ports_of(source, signs)
         return _BlockVerdict(own, [] if is_confined else [mixings.unmatched(source, partner)])
+
+    def _own_or_shared(self, source: Source, signs: Signs) -> Signs:
+        """The source's columns that a condition lets be only the tenant or null, where null means a shared row."""
+        return frozenset(
+            (None, (each.column,))
+            for each in source.block.or_nulls
+            if each.column.source is source
+            and (each.other is None or self._holds(signs, (None, (each.other,))))
+            and not any(map(_may_mix_under_null, source.occurrences()))
+        )
 
     def _subquery(self, source: Derived, signs: Signs, partner: Source | None) -> _BlockVerdict:
         ports = self._ports_of(source, signs)
@@ -224,6 +250,20 @@ def gives_tenant_as_stored(top: Block) -> bool:
     """Whether the output tenant_id has the type in which the tables hold it."""
     stored = {read.ref(TENANT_ID).type for read in top.occurrences() if read.table.tenant_columns}
     return TENANT_ID in top.columns and stored == {top.outputs[top.columns.index(TENANT_ID)].type}
+
+
+def _signs_of(read: Occurrence) -> Signs:
+    return frozenset((kind, tuple(map(read.ref, names))) for kind, names in read.table.tenant_signs())
+
+
+def _may_mix_under_null(read: Occurrence) -> bool:
+    """Whether a row with a null tenant may be made of tenants' rows, as in a target that is `across_tenants`."""
+    table = read.table
+    return bool(table.tenant_columns) and not table.has_shared_rows and not table.is_never_null(TENANT_ID)
+
+
+def _is_never_shared(term: Term) -> bool:
+    return is_present(term, lambda read, _: not read.table.has_shared_rows)
 
 
 def _signs_at(source: Source, ports: Ports) -> Signs:

@@ -19,7 +19,7 @@ def _sources(table: Table) -> dict[str, str]:
         in_relation(link): link for link in table.relation_links
     }
     columns.setdefault(relation.tenant, "_store")
-    return columns | {"_business_date": "_business_date"}
+    return columns | {"_business_date": "_business_date"} | ({"_null_in": "_null_in"} if table.null_choices else {})
 
 
 def create_relation(connection: Connection, table: Table) -> None:

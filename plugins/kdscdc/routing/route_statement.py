@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kdscdc.changes.changed_keys import POSITION
 from kdscdc.changes.sets import record_images
-from kdscdc.db.quoting import name, names
+from kdscdc.db.quoting import literal, name, names
 from kdscdc.db.statements import Statements
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
@@ -26,15 +26,28 @@ class _Route:
     business_date: str = "null::date"
     resolved: str = "true"
     ambiguous: str = "null::boolean"
+    null_in: str | None = None
+    """The table in which the route meets a null, if it can."""
 
 
 def _route(table: Table) -> _Route:
     if not table.routed:
         return _Route()
     store = f"m.{name(table.tenant)}" if table.tenant else "p.tenant"
-    if table.mapped:
-        return _Route(store, _business_date(table), "coalesce(not t.ambiguous, false)", "t.ambiguous")
-    return _Route(store, _business_date(table), f"{store} is not null")
+    resolved = "coalesce(not t.ambiguous, false)" if table.mapped else f"{store} is not null"
+    ambiguous, null_in = "t.ambiguous" if table.mapped else _Route.ambiguous, _null_in(table)
+    if shared := table.nulls_taken_as("shared"):
+        resolved = f"({resolved} or coalesce({null_in} = any({literal(shared)}), false))"
+    return _Route(store, _business_date(table), resolved, ambiguous, null_in)
+
+
+def _null_in(table: Table) -> str | None:
+    inherited = "p.null_in" if table.parent and table.parent.null_choices else None
+    if not table.when_null:
+        return inherited
+    # In a hidden row, null may stand for a tenant that could not be read. A delete leaves a route as it was.
+    own = f"case m._state when 'live' then {literal(table.name)} when 'hidden' then null else m._old_null_in end"
+    return f"case when num_nulls({names(table.route_columns, 'm')}) > 0 then {own} else {inherited or 'null'} end"
 
 
 def _business_date(table: Table) -> str:
@@ -46,7 +59,10 @@ def _business_date(table: Table) -> str:
     if kind == "date" or not table.mapped:
         return f"{moment}::date"
     local = f"({moment} at time zone t.timezone)" if kind == "timestamptz" else moment
-    return f"({local} - t.day_starts_at::interval)::date"
+    mapped = f"({local} - t.day_starts_at::interval)::date"
+    if table.tenant and table.when_null:
+        return f"case when m.{name(table.tenant)} is null then {moment}::date else {mapped} end"
+    return mapped
 
 
 def _may_have_children(parent: Table, child: Table) -> str:
@@ -61,14 +77,15 @@ def _may_have_children(parent: Table, child: Table) -> str:
 
 def route_columns(table: Table) -> list[str]:
     """The staging columns that hold a row's route."""
-    return ["_resolved", "_store", "_business_date"] if table.routed else ["_resolved"]
+    null_in = ["_null_in"] if table.null_choices else []
+    return ["_resolved", "_store", "_business_date", *null_in] if table.routed else ["_resolved"]
 
 
 def old_columns(pipeline: Pipeline, table: Table) -> str:
     """The stored row `s`, as the `_old_*` columns that `merged` must have."""
     store, business_date = ("s._store", "s._business_date") if table.routed else (_Route.store, _Route.business_date)
     carried = pipeline.carried(pipeline.inputs[table.name]).stored
-    return _sql("old_columns", store=store, business_date=business_date, carried=carried)
+    return _sql("old_columns", table=table, store=store, business_date=business_date, carried=carried)
 
 
 def route_statement(

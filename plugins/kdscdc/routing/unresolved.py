@@ -22,7 +22,10 @@ def unresolved_steps(table: Table) -> list[str]:
     key = old_key = names_as_text(table.key, "r")
     if any(table.columns[column].is_loose for column in table.key):
         old_key = names_as_text((f"_old_{number}" for number in range(len(table.key))), "r")
-    return [_sql("track", table=table, relation=relation, parent_key=parent_key, key=key, old_key=old_key)]
+    ignored = table.nulls_taken_as("ignored")
+    return [
+        _sql("track", table=table, relation=relation, parent_key=parent_key, key=key, old_key=old_key, ignored=ignored)
+    ]
 
 
 def take_due(warehouse: Warehouse, due_by: datetime) -> list[tuple[str, str, list[str]]]:

@@ -34,4 +34,5 @@ def crossing_rows(target: Target, link: Link) -> str:
         tables=[each.table for each in link],
         keys={alias: names_as_text(input_.key, alias) for alias, input_ in ends.items()},
         conditions=conditions,
+        from_shared_rows=link[0].finds_only_shared_rows,
     )

@@ -192,6 +192,6 @@ class PathSql:
             query = f"select {self.as_text(self._over(table, 's', values))} from {place.table} as s"
             query += f" where {place.visible_rows('s')}"
             if of_tenant and has_tenants(input_) and self.target.divides_by_tenant:
-                query += f" and s.{name(input_.stored['tenant_id'][0])}::text = %(tenant)s"
+                query += f" and (s.{name(input_.stored['tenant_id'][0])}::text = %(tenant)s) is not false"
             queries.append(query)
         return queries

@@ -49,7 +49,8 @@ def place_of(input_: Readable, reader: Target) -> InputTable:
     in_database = f"{{s}}.source_database = {input_.table.source_database_in_sql}"
     is_whole = _has_all_values(input_, reader)
     if input_.is_history:
-        return InputTable(table, in_database, visible=is_whole)
+        is_not_ignored = "{s}._store is not null" if input_.table.when_null == "ignored" else "true"
+        return InputTable(table, in_database, visible=_all_of(is_not_ignored, is_whole))
     return InputTable(
         table, in_database, "{s}._state = 'live'", _all_of("{s}._state = 'live'", "{s}._resolved", is_whole)
     )
@@ -95,7 +96,10 @@ def _step(target: Target, input_: Readable, columns: tuple[str, ...], only: str)
     place = place_of(input_, target)
     values = {c: f"s.{name(input_.stored[c][0])}" if c in input_.stored else f"t.{name(c)}" for c in columns}
     needs_mapping, visible = not input_.stored.keys() >= set(columns), place.visible_rows("s")
-    if isinstance(input_, Input) and input_.is_history and input_.table.mapped:
+    if isinstance(input_, Input) and input_.table.has_shared_rows and input_.table.mapped:
+        if needs_mapping := needs_mapping or input_.is_history:
+            visible = f"{visible} and coalesce(not t.ambiguous, s._store is null)"
+    elif isinstance(input_, Input) and input_.is_history and input_.table.mapped:
         visible, needs_mapping = f"{visible} and t.ambiguous is false", True
     elif needs_mapping:
         # Until a sweep comes to it, a row whose store has lost its mapping still counts as resolved.

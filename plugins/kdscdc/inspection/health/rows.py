@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.inspection.commands import ASK, command
-from kdscdc.inspection.flawed_rows import Flawed
+from kdscdc.inspection.flawed_rows import Flawed, has_hidden_null_routes
 from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
 from kdscdc.inspection.health.snapshots import snapshot_remedy
 from kdscdc.inspection.health.tenants import ambiguous_remedy, unresolved_remedy
@@ -42,12 +42,19 @@ def _hidden(warehouse: Warehouse, flawed: Flawed) -> Problem:
     cause = "The newest version of each could not be stored, so they are in no target."
     if flawed.refused:
         cause = f"Their {' or '.join(flawed.refused)} could not be stored, so they are in no target that reads it."
+    table, choose = warehouse.pipeline.tables[flawed.table], ""
+    if not flawed.refused and has_hidden_null_routes(warehouse, table):
+        cause += f" Some have no {', '.join(table.route_columns)}, and so no tenant."
+        choose = (
+            f"If that is meant, put `when_null: shared` in the route of {table.name}, so that all tenants share such "
+            f"rows, or `when_null: ignored`. Then run {_upgrade_and_replay(warehouse)}. "
+        )
     return Problem(
         True,
         f"Rows of {flawed.table} that are hidden: {flawed.rows:,} ({listed(flawed.examples, flawed.rows)}). " + cause,
-        f"{listing} has the cause for a message, and {check} for a row that a snapshot read. "
+        f"{choose}{listing} has the cause for a message, and {check} for a row that a snapshot read. "
         "Each comes back once that is mended and its message replayed, or with its next event. "
-        f"To get them again now, {snapshot_remedy(warehouse, warehouse.pipeline.tables[flawed.table])}",
+        f"To get them again now, {snapshot_remedy(warehouse, table)}",
         Loss(f"hidden-rows:{flawed.table}", flawed.newest),
     )
 

@@ -35,6 +35,7 @@ _HIDDEN = "Its newest event is quarantined, so it is in no target until a newer 
 _UNREAD = {
     "live": Judgement(Verdict.no_effect, "The SELECT reads the history, which has no event of it under a tenant."),
     "unresolved": Judgement(Verdict.unresolved, "It has no tenant yet, so the SELECT does not get it."),
+    "ignored": Judgement(Verdict.filtered, "It has no tenant, and its route says that such rows are ignored."),
     "hidden": Judgement(Verdict.hidden, "Its newest event could not be stored, so the SELECT does not get it."),
     "refused": Judgement(
         Verdict.hidden, "The SELECT reads a value of it that could not be stored, so it does not get it."
@@ -111,10 +112,11 @@ def _message(landed: LandedEvent) -> TracedMessage:
 
 def _story(warehouse: Warehouse, table: Table, database: str, key: Key, seconds: float) -> Story:
     connection, pipeline = warehouse.connection, warehouse.pipeline
-    [(stored_state, resolved, position, cells, version, store, stored_key, parent_key)] = connection.execute(
+    [(stored_state, resolved, position, cells, version, store, stored_key, parent_key, null_in)] = connection.execute(
         f"select _state, _resolved, case when _state = 'deleted' then _delete_position else _position end, "
         f"_cells, _version, {'_store::text' if table.routed else 'null'}, array[{names_as_text(table.key)}], "
-        f"array[{names_as_text(table.link)}]::text[] from {name('staging', table.staging)} "
+        f"array[{names_as_text(table.link)}]::text[], {'_null_in' if table.null_choices else 'null'} "
+        f"from {name('staging', table.staging)} "
         f"where {has_key(table.key)} and source_database = %s",
         (*as_text(key), database),
     )
@@ -144,13 +146,17 @@ def _story(warehouse: Warehouse, table: Table, database: str, key: Key, seconds:
         remedy = hidden_remedy(warehouse, table, database, quarantined)
     elif doubts:
         remedy = f"To get the row again, {snapshot_remedy(warehouse, table, database)}"
+    if choice := stored_state == "live" and table.null_choices.get(null_in):
+        columns = ", ".join(pipeline.tables[null_in].route_columns)
+        notes.append(f"It has no tenant, and is {choice}: its route meets null in {null_in}.{columns}.")
     if unfinished := sweeps.unfinished(warehouse):
         notes.append(f"{unfinished[0]}, so this may still change.")
         remedy = " ".join(filter(None, [backlog_remedy(pipeline), remedy]))
     if _has_unstaged_batches(warehouse):
         notes.append("Some landed messages are not staged yet, and one of them may be about this row.")
-    is_unresolved = stored_state == "live" and not resolved
-    unread = _UNREAD["unresolved" if is_unresolved else "refused" if refused else stored_state]
+    unread = _UNREAD["refused" if refused else stored_state]
+    if stored_state == "live" and not resolved:
+        unread = _UNREAD["ignored" if choice else "unresolved"]
     related = [(table, as_text(key)), *([(table.parent, tuple(parent_key))] if table.parent else [])]
     targets, curated = place_row(warehouse, TracedRow(table, database, tuple(stored_key), unread), seconds)
     return Story(
@@ -186,4 +192,5 @@ def _relation(
         for found in connection.cursor(row_factory=dict_row).execute(query, (*key, database)):
             shown = {column: value.hex() if isinstance(value, bytes) else value for column, value in found.items()}
             del shown["source_database"], shown["_business_date"]
+            shown.pop("_null_in", None)
             yield f"cdc.{table.relation.name}", shown

@@ -6,7 +6,7 @@ from contextlib import suppress
 from sqlglot import exp
 
 from kdscdc.lineage.confining.links import links_of
-from kdscdc.lineage.confining.matches import Clause, Hold, needed_holds
+from kdscdc.lineage.confining.matches import Hold, needed_holds
 from kdscdc.lineage.confining.signs import Signs
 from kdscdc.lineage.confining.tenant_column import NoTenantError, Tenant, TenantColumns
 from kdscdc.lineage.graph import Graph
@@ -15,6 +15,7 @@ from kdscdc.lineage.parsing.syntax import Edit, NotUnderstoodError, edited, pars
 from kdscdc.lineage.resolving.binding import bind
 from kdscdc.lineage.resolving.context import JoinClause
 from kdscdc.lineage.resolving.model import Derived
+from kdscdc.lineage.resolving.terms import has_shared_rows
 from kdscdc.lineage.results import Link
 from kdscdc.lineage.rewriting.grouping import with_dependent_columns
 from kdscdc.lineage.tables import TENANT_ID, KnownTable, quoted
@@ -72,11 +73,11 @@ class _Confining:
                 if subquery := hold.way[0].clause.subquery:
                     columns = columns or self._in_subquery(hold, subquery)
                     continue
-                own, other = (self.columns.of(end, hold.way[0].found_by(end)) for end in hold.ends)
+                own, other = (self.columns.of(end, hold.found_by(end)) for end in (hold.held, hold.holder))
                 if own.edits or other.edits:
                     columns = columns or own.edits or other.edits
                     continue
-                edits = list(self._condition(hold.way[0].clause, own, other))
+                edits = list(self._condition(hold, own, other))
                 if {each[0] for each in edits}.isdisjoint(each[0] for each in conditions):
                     conditions += edits
         return tuple(conditions) or columns
@@ -85,22 +86,33 @@ class _Confining:
         """The edits that make `a in (select b ...)` compare the tenants too."""
         if subquery not in hold.ends:
             raise NoTenantError
-        outer, linked = self.columns.of(hold.ends[hold.ends[0] is subquery]), hold.way[0].found_by(subquery)
+        outer, linked = self.columns.of(hold.ends[hold.ends[0] is subquery]), hold.found_by(subquery)
         if outer.edits:
             return outer.edits
         test = self._bound.queries[subquery.branches[0]].find_ancestor(exp.In, exp.EQ, exp.NEQ)
         assert test
         start, end = span_of(value := test.this.unnest())
+        if hold.meets_shared_rows:
+            return self._around_subquery(hold, subquery, outer, Brackets(self.text).next_pair(end))
         wider = [(start, start, "("), (end, end, f", {outer.sql})")]
         if isinstance(value, exp.Tuple):
             wider = [(last := span_of(value.expressions[-1])[1], last, f", {outer.sql}")]
         return (*wider, *self.columns.adding(subquery.branches[0], "_tenant", linked))
 
-    def _condition(self, clause: Clause, own: Tenant, other: Tenant) -> Iterator[Edit]:
-        join, condition = clause.join, f"{own.sql} = {other.sql}"
+    def _around_subquery(self, hold: Hold, subquery: Derived, outer: Tenant, span: tuple[int, int]) -> tuple[Edit, ...]:
+        """The edits that filter the rows of `in (select ...)` by their tenant. A comparison of rows would miss null."""
+        start, end = span
+        columns = ", ".join(f"_in{place}" for place in range(len(subquery.columns)))
+        after = f") as _in ({columns}, _tenant) where {_same_tenant(hold, '_in._tenant', outer.sql)}"
+        tenant = self.columns.adding(subquery.branches[0], "_tenant")
+        return ((start, start, f"select {columns} from ("), *tenant, (end, end, after))
+
+    def _condition(self, hold: Hold, own: Tenant, other: Tenant) -> Iterator[Edit]:
+        clause = hold.way[0].clause
+        join, condition = clause.join, _same_tenant(hold, own.sql, other.sql)
         if join and (on := join.node.args.get("on")):
             yield from _and(on, condition)
-        elif join and own.name == other.name and _can_use(join, own.name):
+        elif join and own.name == other.name and not has_shared_rows(hold.held) and _can_use(join, own.name):
             yield (place := span_of(join.node)[1] - len(")")), place, f", {quoted(own.name)}"
         elif join and clause.equalities[0].filtered.isdisjoint(clause.block.solid):
             raise NoTenantError
@@ -109,6 +121,10 @@ class _Confining:
         else:
             place = Brackets(self.text).clause(span_of(select.expressions[0].unalias())[0], "where")[0]
             yield place, place, f" where {condition} "
+
+
+def _same_tenant(hold: Hold, held: str, holder: str) -> str:
+    return f"({held} = {holder} or {held} is null)" if has_shared_rows(hold.held) else f"{held} = {holder}"
 
 
 def _can_use(join: JoinClause, name: str) -> bool:

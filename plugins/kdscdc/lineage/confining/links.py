@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from kdscdc.lineage.confining.matches import Hold, Match, reads_behind
+from kdscdc.lineage.confining.matches import Hold, Match
+from kdscdc.lineage.confining.owners import reads_behind
 from kdscdc.lineage.resolving.model import Computed, Occurrence, Term
-from kdscdc.lineage.resolving.terms import is_stored, parts_of, refs_of, source_of, template_of
+from kdscdc.lineage.resolving.terms import has_shared_rows, is_stored, parts_of, refs_of, source_of, template_of
 from kdscdc.lineage.results import Link, LinkedTable, Value
 
 
@@ -20,6 +22,8 @@ def links_of(hold: Hold) -> Iterator[Link]:
                 for read, names in reads_behind([*arriving, *leaving]).items()
             ]
         )
+    if has_shared_rows(hold.holder):
+        stops[0] = [replace(each, finds_only_shared_rows=True) for each in stops[0]]
     yield from itertools.product(*stops)
 
 

@@ -5,10 +5,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kdscdc.lineage.confining.signs import Signs, has_tenants
+from kdscdc.lineage.confining.owners import holds_a_key, is_along_a_route, pairs_by_sources, reads_behind
+from kdscdc.lineage.confining.signs import Signs
 from kdscdc.lineage.resolving.context import JoinClause, Statement
 from kdscdc.lineage.resolving.model import Block, Derived, Equality, Occurrence, Ref, Source
-from kdscdc.lineage.resolving.terms import copied_columns, gives_no_null, is_never_null, without_cast
+from kdscdc.lineage.resolving.terms import (
+    copied_columns,
+    gives_no_null,
+    has_shared_rows,
+    has_tenants,
+    is_never_null,
+    without_cast,
+)
 from kdscdc.lineage.tables import KnownTable
 
 KeyColumns = tuple[KnownTable, tuple[str, ...]]
@@ -54,11 +62,25 @@ class Hold:
     """Two sources that must have one tenant, by a condition in the clause of the first match."""
 
     way: tuple[Match, ...]
-    """From one to the other. Any sources between them are shared."""
+    """From one to the other. Any sources between them are shared, or have shared rows."""
+    held: Source
+    """The end that must have the other's tenant, or be a shared row."""
 
     @property
     def ends(self) -> tuple[Source, Source]:
         return self.way[0].own[0].source, self.way[-1].other[0].source
+
+    @property
+    def holder(self) -> Source:
+        return self.ends[self.ends[0] is self.held]
+
+    @property
+    def meets_shared_rows(self) -> bool:
+        return any(map(has_shared_rows, self.ends))
+
+    def found_by(self, end: Source) -> frozenset[int]:
+        """As `Match.found_by`. The rows that a link to a shared row finds are of all tenants, so none are named."""
+        return frozenset() if self.meets_shared_rows else self.way[0].found_by(end)
 
 
 def needed_holds(top: Block, bound: Statement, signs: Signs) -> list[Hold]:
@@ -68,19 +90,16 @@ def needed_holds(top: Block, bound: Statement, signs: Signs) -> list[Hold]:
     on_keys = (match for clause in clauses for match in _matches(clause, keys) if has_tenants(match.other[0].source))
     keys += [(read.table, names) for match in on_keys for read, names in reads_behind(match.own).items()]
     matches = [match for clause in clauses for match in _matches(clause, keys)]
+    ways_on = [*matches, *(match for clause in clauses for match in _route_matches(clause))]
     holds: list[Hold] = []
     for match in matches:
-        if has_tenants(match.own[0].source):
-            holds += _leading_on(match, matches)
+        if has_shared_rows(match.own[0].source) or has_shared_rows(match.other[0].source):
+            holds += _with_shared_rows(match, ways_on)
+        elif has_tenants(match.own[0].source):
+            holds += _leading_on(match, ways_on)
         elif has_tenants(match.other[0].source):
-            holds += _leading_on(match.turned, matches)
+            holds += _leading_on(match.turned, ways_on)
     return [hold for hold in holds if not _is_held(hold, signs)]
-
-
-def reads_behind(columns: Sequence[Ref]) -> dict[Occurrence, tuple[str, ...]]:
-    """The reads from which all the columns are copied, with their names there. A UNION has several."""
-    copies = [{read: each.name for read, each in copied_columns(column)} for column in columns]
-    return {read: tuple(each[read] for each in copies) for read in copies[0] if all(read in each for each in copies)}
 
 
 def _clauses(block: Block, bound: Statement) -> Iterator[Clause]:
@@ -98,14 +117,8 @@ def _clauses(block: Block, bound: Statement) -> Iterator[Clause]:
 
 def _matches(clause: Clause, keys: Collection[KeyColumns]) -> Iterator[Match]:
     """A match for each two sources that the clause joins on the first of these keys, unless along a route."""
-    between: dict[frozenset[Source], list[tuple[Ref, Ref]]] = defaultdict(list)
-    for equality in clause.equalities:
-        left, right = without_cast(equality.left), without_cast(equality.right)
-        if isinstance(left, Ref) and isinstance(right, Ref) and left.source is not right.source:
-            pairs = between[frozenset({left.source, right.source})]
-            pairs.append((right, left) if pairs and pairs[0][0].source is right.source else (left, right))
-    for pairs in between.values():
-        if not _is_along_a_route(pairs):
+    for pairs in pairs_by_sources(clause.equalities):
+        if not is_along_a_route(pairs):
             both_ways = (pairs, [(right, left) for left, right in pairs])
             found = (match for key in keys for each in both_ways for match in _on_key(clause, each, key))
             yield from itertools.islice(found, 1)
@@ -127,32 +140,42 @@ def _on_key(clause: Clause, pairs: Sequence[tuple[Ref, Ref]], key: KeyColumns) -
                 yield Match(clause, own, other)
 
 
-def _is_along_a_route(pairs: Sequence[tuple[Ref, Ref]]) -> bool:
-    """Whether the two sides are matched on the same kind of sign, so that they cannot have two tenants."""
+def _route_matches(clause: Clause) -> Iterator[Match]:
+    for pairs in filter(is_along_a_route, pairs_by_sources(clause.equalities)):
+        yield Match(clause, tuple(own for own, _ in pairs), tuple(other for _, other in pairs))
 
-    def signs(columns: Sequence[Ref]) -> set[tuple[str | None, tuple[int, ...]]]:
-        by_read = [
-            {(kind, tuple(map(names.index, of))) for kind, of in read.table.tenant_signs() if set(of) <= set(names)}
-            for read, names in reads_behind(columns).items()
-        ]
-        return set.intersection(*by_read) if by_read else set()
 
-    choices = [pairs, *([pair] for pair in pairs)]
-    return any(signs([a for a, _ in some]) & signs([b for _, b in some]) for some in choices)
+def _with_shared_rows(match: Match, matches: Sequence[Match]) -> list[Hold]:
+    """The holds for a match in which a side may be a shared row, and so does not tell the tenant.
+
+    What the clause filters is held to a row that does. If there is none, a row is held to the one that points to it.
+    """
+    filtered = [each for each in (match, match.turned) if each.found_by(each.own[0].source)]
+    holds = [hold for each in filtered if has_tenants(each.own[0].source) for hold in _leading_on(each, matches)]
+    if holds:
+        return [replace(hold, way=(match,)) if len(hold.way) == 1 else hold for hold in holds]
+    for each in filtered:
+        if holds_a_key(each.own) and has_tenants(each.own[0].source) and has_shared_rows(each.other[0].source):
+            return [Hold((each.turned,), each.own[0].source)]
+    return []
 
 
 def _leading_on(first: Match, matches: Sequence[Match]) -> Iterator[Hold]:
     """The holds that start with a match. From a shared row, they lead to the rows without which that is not there."""
     ways: list[tuple[Match, ...]] = [(first,)]
-    seen = {first.own[0].source, first.other[0].source}
+    held = first.own[0].source
+    seen = {held, first.other[0].source}
     for way in ways:
         reached = way[-1].other
-        if has_tenants(reached[0].source):
-            if len(way) == 1 or first.clause.sees(reached[0].source):
-                yield Hold(way)
+        source = reached[0].source
+        if has_tenants(source) and not has_shared_rows(source):
+            if len(way) == 1 or first.clause.sees(source):
+                yield Hold(way, held)
+            elif first.clause.block.solid >= {held, source} and any(map(has_shared_rows, seen)):
+                yield Hold((replace(first, clause=replace(first.clause, join=None)), *way[1:]), held)
             continue
         behind = reads_behind(reached)
-        shared = {reached[0].source, *(behind if len(behind) == 1 else ())}
+        shared = {source, *(behind if len(behind) == 1 else ())}
         for match in (each for either in matches for each in (either, either.turned)):
             start, end = match.own[0].source, match.other[0].source
             is_of_one_row = start in shared and reads_behind([*reached, *match.own])
@@ -162,7 +185,13 @@ def _leading_on(first: Match, matches: Sequence[Match]) -> Iterator[Hold]:
 
 
 def _is_held(hold: Hold, signs: Signs) -> bool:
-    own, other = map(signs.tenants_of, hold.ends)
+    own, other = signs.tenants_of(hold.held), signs.tenants_of(hold.holder)
     pairs = ({without_cast(each.left), without_cast(each.right)} for each in hold.way[0].clause.equalities)
     is_written_there = any(pair.intersection(own) and pair.intersection(other) for pair in pairs)
-    return is_written_there or bool(signs.equal_to(own).intersection(other) or signs.equal_to(other).intersection(own))
+    tenant = signs.equal_to(other)
+    if is_written_there or tenant.intersection(own) or signs.equal_to(own).intersection(other):
+        return True
+    if hold.meets_shared_rows and (subquery := hold.way[0].clause.subquery):
+        inner = subquery.branches[0]
+        return any(each.other in other for each in inner.or_nulls) or any(e.right in other for e in inner.equalities)
+    return any(each.column in own and each.other in (None, *tenant) for each in hold.held.block.or_nulls)

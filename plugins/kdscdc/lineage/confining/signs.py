@@ -3,21 +3,19 @@
 import itertools
 from collections.abc import Iterable
 
+from kdscdc.lineage.confining.owners import owners
 from kdscdc.lineage.graph import Graph
 from kdscdc.lineage.resolving.model import Block, Derived, Occurrence, Recursion, Ref, Source, Term
-from kdscdc.lineage.resolving.terms import without_cast
+from kdscdc.lineage.resolving.terms import reads_shared_rows, without_cast
 from kdscdc.lineage.tables import TENANT_ID
 from kdscdc.lineage.tenancy import Port, Ports
-
-
-def has_tenants(source: Source) -> bool:
-    reads = source.first_branch.occurrences() if isinstance(source, Recursion) else source.occurrences()
-    return any(read.table.tenant_columns for read in reads)
 
 
 def tenant_alias(top: Block) -> str | None:
     """The first output beside `tenant_id` that holds the tenant."""
     places = sorted(places[0] for kind, places in Signs(Graph(top)).given_by(top) if kind is None)
+    if reads_shared_rows(top) and TENANT_ID not in (top.columns[place] for place in places):
+        return None
     return next((top.columns[place] for place in places if top.columns[place] != TENANT_ID), None)
 
 
@@ -63,7 +61,7 @@ class Signs:
         return set(map(without_cast, found))
 
     def _of_every_row(self, block: Block) -> list[tuple[str | None, list[Ref]]]:
-        solid = (source for source in block.joined if source in block.solid)
+        solid = owners(block, block.solid)
         return [
             (kind, [Ref(source, place) for place in places]) for source in solid for kind, places in self.of(source)
         ]

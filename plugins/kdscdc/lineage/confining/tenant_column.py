@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from kdscdc.lineage.confining.signs import Signs, has_tenants
+from kdscdc.lineage.confining.owners import owners
+from kdscdc.lineage.confining.signs import Signs
 from kdscdc.lineage.parsing.brackets import Brackets
 from kdscdc.lineage.parsing.syntax import Edit, is_query, members, name_of, span_of, stands_for_table
 from kdscdc.lineage.resolving.context import Statement
 from kdscdc.lineage.resolving.model import Block, Derived, Gatherer, Occurrence, Recursion, Ref, Source, Term
-from kdscdc.lineage.resolving.terms import without_cast
+from kdscdc.lineage.resolving.terms import gives_shared_rows, has_shared_rows, without_cast
 from kdscdc.lineage.rewriting.tie_breakers import is_aggregate
 from kdscdc.lineage.tables import TENANT_ID, quoted
 
@@ -69,6 +70,10 @@ class TenantColumns:
             merges_rows = node.args.get("distinct") or both.operation != "union"
             if name and (len(both.branches) < 2 or (merges_rows and not (linked or self._signs.of(both)))):
                 raise NoTenantError
+            # A shared row would no longer equal a tenant's.
+            is_parted = merges_rows and any(map(gives_shared_rows, both.branches))
+            if name and is_parted and not frozenset.intersection(*map(self._signs.given_by, both.branches)):
+                raise NoTenantError
             for branch in both.branches:
                 yield from self._editing(branch, linked, name)
         elif isinstance(node, exp.Select) and node.expressions and not stands_for_table(node.expressions[0]):
@@ -82,7 +87,8 @@ class TenantColumns:
             return is_by_link or self._signs.tell_the_tenant(block, terms)
 
         tenant, first = self._of_every_row(block, linked), span_of(select.expressions[0].unalias())[0]
-        tenants = {column for source in block.joined for column in self._signs.tenants_of(source)}
+        telling = (each for each in block.joined if not has_shared_rows(each) or each in owners(block, block.solid))
+        tenants = {column for source in telling for column in self._signs.tenants_of(source)}
         places = [
             place
             for terms, starts in self._partitions(block, select)
@@ -122,8 +128,7 @@ class TenantColumns:
         return self._of_any(block, block.solid, linked)
 
     def _of_any(self, block: Block, solid: Collection[object], linked: list[Term]) -> Tenant:
-        sources = [each for each in block.joined if each in solid and has_tenants(each)]
-        for source in sorted(sources, key=lambda each: not self._signs.tenants_of(each)):
+        for source in sorted(owners(block, solid), key=lambda each: not self._signs.tenants_of(each)):
             own = [each.place for each in linked if isinstance(each, Ref) and each.source is source]
             try:
                 return self.of(source, own if len(own) == len(linked) else ())

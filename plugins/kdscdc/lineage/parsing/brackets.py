@@ -27,6 +27,11 @@ class Brackets:
         first = self._opening(closing) + 1
         return self.text[self._tokens[first + (self._words[first].bare == "all")].start : closing]
 
+    def next_pair(self, place: int) -> tuple[int, int]:
+        """Where what the first pair of brackets after a place holds starts and ends."""
+        opening = next(n for n, token in enumerate(self._tokens) if token.start >= place and self._step(n) > 0)
+        return self._tokens[opening].end + 1, self._tokens[max(self._at_one_depth(opening + 1))].end + 1
+
     def window_order(self, closing: int, has_base: bool, has_frame: bool) -> tuple[int, int]:
         """Where a window's PARTITION BY and ORDER BY start and end, without the name before and the frame after."""
         last = self._numbers[closing]

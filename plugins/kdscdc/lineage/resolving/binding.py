@@ -79,6 +79,7 @@ def _select(select: exp.Select, context: Context) -> Block:
     clauses.bind_outputs(select)
     if where := select.args.get("where"):
         block.equalities += [Equality(a, b, joined.sources) for a, b in clauses.equalities(where.this)]
+        clauses.note_or_nulls(where.this, joined.sources, joined.solid)
     if group := select.args.get("group"):
         clauses.bind_groups(group)
     if having := select.args.get("having"):

@@ -1,6 +1,6 @@
 """Binds the expressions of one SELECT: its outputs, conditions, groups and windows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -15,8 +15,10 @@ from kdscdc.lineage.resolving.model import (
     Gatherer,
     Membership,
     Merged,
+    OrNull,
     Partitioning,
     Ref,
+    Source,
     Term,
     Unknown,
 )
@@ -59,6 +61,19 @@ class Clauses:
                 first, *others = map(self.equalities, part.flatten())
                 pairs += [pair for pair in first if all(pair in each or pair[::-1] in each for each in others)]
         return pairs
+
+    def note_or_nulls(self, condition: exp.Expr, filtered: Collection[Source], solid: Collection[object]) -> None:
+        """Note the tests for null of the `filtered` sources, but not those that a padded row could pass."""
+        compared = {term.source for pair in self.equalities(condition) for term in pair if isinstance(term, Ref)}
+        for part in conjuncts(condition):
+            choices = list(part.flatten()) if isinstance(part, exp.Or) else [part]
+            tests = [each for each in choices if _is_null_test(each)]
+            if len(tests) != 1 or len(choices) > 2 or not isinstance(column := self.term(tests[0].this), Ref):
+                continue
+            if column.source in filtered and (column.source in solid or column.source in compared):
+                pairs = (pair for each in choices if each is not tests[0] for pair in self.equalities(each))
+                others: list[Term | None] = [b if a == column else a for a, b in pairs if column in (a, b)]
+                self.block.or_nulls += [OrNull(column, other) for other in (others if choices[1:] else [None])]
 
     def bind_outputs(self, select: exp.Select) -> None:
         for node in select.expressions:
@@ -168,3 +183,7 @@ class Clauses:
         null_is_false = isinstance(above, exp.Where | exp.Join) and not isinstance(test, exp.NEQ)
         for place, value in enumerate(values):
             self.block.memberships.append(Membership(self.term(value), Ref(subquery, place), null_is_false))
+
+
+def _is_null_test(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Is) and isinstance(node.expression, exp.Null) and not node.args.get("negate")

@@ -142,6 +142,14 @@ class Equality:
 
 
 @dataclass(frozen=True)
+class OrNull:
+    """`column = other OR column IS NULL`, or only the latter. A row counts for nothing unless it meets that."""
+
+    column: Ref
+    other: Term | None
+
+
+@dataclass(frozen=True)
 class Membership:
     """`value IN (SELECT column ...)`."""
 
@@ -185,6 +193,7 @@ class Block:
     columns: list[str] = field(default_factory=list)
     outputs: list[Term] = field(default_factory=list)
     equalities: list[Equality] = field(default_factory=list)
+    or_nulls: list[OrNull] = field(default_factory=list)
     memberships: list[Membership] = field(default_factory=list)
     full_joins: list[FullJoin] = field(default_factory=list)
     merged: dict[Merged, tuple[Term, Term]] = field(default_factory=dict)

@@ -175,6 +175,8 @@ def _join_parts(join: exp.Join, left: Joined, right: Joined, block: Block, conte
     kept = both.sources - filtered if filtered else frozenset()
     equalities = [Equality(a, b, filtered, kept) for a, b in pairs]
     block.equalities += equalities
+    if on := join.args.get("on"):
+        clauses.note_or_nulls(on, filtered, both.solid)
     context.statement.joins.append(JoinClause(join, block, left, right, equalities))
     solid = {"": both.solid, "LEFT": left.solid, "RIGHT": right.solid}.get(join.side)
     if solid is None:

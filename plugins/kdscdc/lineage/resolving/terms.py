@@ -103,6 +103,31 @@ def gives_no_null(column: Ref) -> bool:
     return _is_given(column, lambda occurrence, name: occurrence.table.is_never_null(name))
 
 
+def has_tenants(source: Source) -> bool:
+    reads = source.first_branch.occurrences() if isinstance(source, Recursion) else source.occurrences()
+    return any(read.table.tenant_columns for read in reads)
+
+
+def has_shared_rows(source: Source) -> bool:
+    """Whether a source that has tenants may also have rows with none."""
+    if isinstance(source, Occurrence):
+        return source.table.has_shared_rows
+    branches = source.giving_branches if isinstance(source, Derived) else []
+    return any(map(gives_shared_rows, [source.first_branch] if isinstance(source, Recursion) else branches))
+
+
+def gives_shared_rows(block: Block) -> bool:
+    """Whether a block can give a row for which only shared rows are joined."""
+    has_a_tenant = any(has_tenants(each) and not has_shared_rows(each) for each in block.joined if each in block.solid)
+    return not has_a_tenant and any(map(has_shared_rows, block.sources))
+
+
+def reads_shared_rows(block: Block) -> bool:
+    """Whether it reads, at any depth, a table with both tenants' rows and shared ones."""
+    sources = (source for each in block.blocks() for source in each.sources)
+    return any(has_shared_rows(each) for each in sources if not isinstance(each, Derived))
+
+
 def _is_kept(block: Block, column: Ref | Merged) -> bool:
     """Whether neither an outer join nor a grouping set can leave the column null."""
     sets = (each for each in block.partitionings if each.gatherer is Gatherer.GROUPING_SETS)

@@ -24,7 +24,7 @@ class Offers:
                 self.values[read].setdefault(name, (term, is_pushed))
         for read in self.reads:
             # If no tenant shapes another's rows, only a tenant's own rows matter to it, whatever lies between.
-            if keeps_tenants_apart and read.table.tenant_columns:
+            if keeps_tenants_apart and read.table.is_divided:
                 self.values[read].setdefault(TENANT_ID, (read.ref(TENANT_ID), False))
 
     def under(self, scope: Sequence[str]) -> dict[Occurrence, list[Tie]]:

@@ -51,7 +51,7 @@ def plan_scopes(text: str, offers: Offers, key: Columns, keeps_tenants_apart: bo
 
     # A table whose changes recompute the whole target, or a whole tenant, needs no narrower path besides.
     to_all = {read.table: read for read in reversed(offers.reads) if read not in chosen}
-    to_tenant = {read.table for read, scope in chosen.items() if scope == _TENANT and read.table.tenant_columns}
+    to_tenant = {read.table for read, scope in chosen.items() if scope == _TENANT and read.table.is_divided}
     to_tenant = to_tenant if keeps_tenants_apart else set()
 
     plan = ScopePlan()
@@ -77,7 +77,7 @@ def plan_scopes(text: str, offers: Offers, key: Columns, keeps_tenants_apart: bo
 
 def within_a_tenant(text: str, offers: Offers, scope: Scope) -> Scope | None:
     """The scope with the tenant added, if one of its values can have rows of several tenants. No path leads there."""
-    reads = tuple(read for read in offers.reads if read.table.tenant_columns)
+    reads = tuple(read for read in offers.reads if read.table.is_divided)
     for read in reads:
         terms = (offers.values[read][name][0] for name in scope.columns if name in offers.values[read])
         copied = {term.name for term in terms if isinstance(term, Ref)}
@@ -132,7 +132,7 @@ def _copied(columns: Columns, copies: dict[str, str]) -> Columns:
 
 
 def _reads_every_tenant(reading: Reading) -> bool:
-    return any(extent is Extent.TABLE and read.table.tenant_columns for read, extent in reading.extents.items())
+    return any(extent is Extent.TABLE and read.table.is_divided for read, extent in reading.extents.items())
 
 
 def _types(offers: Offers, scope: Columns) -> Columns:

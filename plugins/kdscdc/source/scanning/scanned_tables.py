@@ -103,7 +103,7 @@ class ScannedTable:
         return conversions
 
     def _all_fit(self, columns: Sequence[str]) -> str:
-        needed = {*self.table.key, *self.table.route_columns}
+        needed = {*self.table.key, *self.table.route_columns} - self.table.nullable_route
         tests = [f"{self.column(column)} is not null" for column in columns if column in needed]
         tests += [f"({fits}) is not false" for column in columns if (fits := self._conversions[column].fits)]
         return f"({' and '.join(tests) or 'true'})"

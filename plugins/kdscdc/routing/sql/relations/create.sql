@@ -8,6 +8,6 @@ select
     {{ token }} as last_ordering_token,
     _staged_at as updated_at
 from staging.{{ table.staging | name }}
-where ({{ table.route_columns | names }}) is not null;
+where ({{ table.route_columns | names }}) is not null{{ ' or _null_in is not null' if table.null_choices }};
 
 alter table cdc.{{ table.relation.name | name }} add primary key ({{ table.relation.key | names }}, source_database);

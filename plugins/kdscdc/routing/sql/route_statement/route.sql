@@ -20,6 +20,10 @@ with_route as not materialized (
         {{ route.business_date }} as _business_date,
         {{ route.resolved }} as _resolved,
         {{ route.ambiguous }} as _ambiguous,
+{% if route.null_in %}
+        {{ route.null_in }} as _null_in,
+        {{ route.null_in }} is distinct from m._old_null_in or
+{% endif %}
         ({{ route.store }}, {{ route.business_date }}, {{ route.resolved }})
             is distinct from (m._old_store, m._old_business_date, m._old_resolved) as _rerouted,
         m.*
@@ -27,6 +31,9 @@ with_route as not materialized (
 {% if table.parent %}
     left join lateral (
         select r.{{ table.parent.relation.tenant | name }} as tenant, r._business_date as business_date
+{% if table.parent.null_choices %}
+            , r._null_in as null_in
+{% endif %}
         from cdc.{{ table.parent.relation.name | name }} as r
         where ({{ table.parent.relation.key | names('r') }}) = ({{ table.link | names('m') }})
             and r.source_database = {{ table.parent.source_database_in_sql }}

@@ -6,7 +6,9 @@ with {{ inputs }}_crossing as (
 {% endfor %}
     from {% for table in tables %}{{ table | name }} as t{{ loop.index0 }}{{ ', ' if not loop.last }}{% endfor %}
 
-    where {{ conditions | join(' and ') }} and t0.tenant_id <> t{{ tables | length - 1 }}.tenant_id
+{% set other = 't' ~ (tables | length - 1) ~ '.tenant_id' %}
+    where {{ conditions | join(' and ') }}
+        and coalesce(t0.tenant_id <> {{ other }}, {{ other ~ ' is not null' if from_shared_rows else 'false' }})
     limit %(most)s
 )
 
