@@ -65,7 +65,12 @@ class OpenSet:
 
 @contextmanager
 def open_set(
-    warehouse: Warehouse, run: Run, batch_ids: Sequence[int] = (), *, pending: bool = True
+    warehouse: Warehouse,
+    run: Run,
+    batch_ids: Sequence[int] = (),
+    *,
+    pending: bool = True,
+    only_for: Target | None = None,
 ) -> Iterator[OpenSet]:
     """Open a set inside the transaction that writes. At the end it is pending for the targets that it concerns."""
     [(set_id,)] = warehouse.execute(
@@ -75,7 +80,10 @@ def open_set(
         **vars(run),
     )
     yield OpenSet(warehouse, set_id)
-    warehouse.execute(_sql("close"), id=set_id, pending=pending)
+    warehouse.execute(_sql("close"), id=set_id, pending=pending and not only_for)
+    if only_for:
+        statement = "insert into cdc.pending_sets select %(target)s, id from cdc.changed_key_sets where id = %(id)s"
+        warehouse.execute(statement, target=only_for.name, id=set_id)
 
 
 def record_images(table: str, columns: Sequence[str], are_bounded: bool = False) -> str:

@@ -202,12 +202,12 @@ def pending_scopes(table: CuratedTable, source_database: str, of: Target | None 
     connection, target, owner = table.connection, table.target, of or table.target
     if source_database in unstarted_databases(table.warehouse, owner):
         return {hash(((), ()))}
-    changes = read_changes(connection, list(pending_sets(connection, owner)), list(target.columns_read))
+    changes = read_changes(connection, list(pending_sets(connection, owner)), target.changing_inputs)
     return {
         hash((scope.columns, key.values))
         for starts in gather_starts(table, changes)
         if starts.source_database == source_database
-        for scope in target.scopes
+        for scope in dict.fromkeys((*target.scopes, target.whole))
         for chunk in scope_chunks(table, starts, scope)
         for key in chunk
     }

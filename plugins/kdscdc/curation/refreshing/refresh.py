@@ -23,7 +23,7 @@ from kdscdc.curation.writing.journal import Counts
 from kdscdc.curation.writing.set_aside import Columns, SetAside, Values, keeps_last_good_rows
 from kdscdc.curation.writing.writes import Writer, target_transaction
 from kdscdc.db.bound_rows import CHUNK_ROWS
-from kdscdc.db.connection import retry_conflicts
+from kdscdc.db.connection import in_time_zone, retry_conflicts
 from kdscdc.db.runs import Run
 from kdscdc.progress import Track, untracked
 
@@ -32,6 +32,11 @@ def refresh_table(
     table: CuratedTable, selection: Selection, run: Run, attempt: str, track: Track = untracked
 ) -> Counts:
     """Make the selected rows equal to a recompute. After a failure, the same `attempt` goes on where it stopped."""
+    with in_time_zone(table.connection, table.target.timezone):
+        return _refresh(table, selection, run, attempt, track)
+
+
+def _refresh(table: CuratedTable, selection: Selection, run: Run, attempt: str, track: Track) -> Counts:
     stale_since, is_whole = _begin(table), selection == Selection()
     counts = refresh_by_steps(table, run) or (_write_at_once(table, run, wait=None) if is_whole else None)
     if not counts and table.on_trial:

@@ -82,7 +82,7 @@ def _json_hint(target: Target) -> str:
 
 def starts_with_rows(connection: Connection, target: Target) -> bool:
     """Whether the SELECT may give rows in a source database that has none of its own."""
-    if target.common_inputs or any(isinstance(each, LookupInput) for each in target.reads):
+    if target.select.clock or target.common_inputs or any(isinstance(each, LookupInput) for each in target.reads):
         return True
     rows = select_statement(target, empty=True)
     statement = f"select json_build_array(%(source_database)s::text) from ({rows}) as q limit 1"

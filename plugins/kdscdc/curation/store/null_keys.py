@@ -7,6 +7,7 @@ from kdscdc.curation.statements.target_inputs import select_statement
 from kdscdc.curation.store import registry
 from kdscdc.curation.store.tables import CuratedTable
 from kdscdc.curation.writing.guard import RowError, guarded
+from kdscdc.db.connection import in_time_zone
 from kdscdc.db.quoting import name, names
 
 
@@ -46,6 +47,7 @@ def _has_null_scope(table: CuratedTable, source_database: str) -> bool:
     has_null = f"not ({names(target.declared.scope or target.key)}) is not null"
     statement = f"select json_build_array() from ({select_statement(target)}) as q where {has_null} limit 1"
     try:
-        return bool(guarded(table.connection, statement, {"source_database": source_database}))
+        with in_time_zone(table.connection, target.timezone):
+            return bool(guarded(table.connection, statement, {"source_database": source_database}))
     except RowError:
         return True

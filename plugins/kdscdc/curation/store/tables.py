@@ -12,7 +12,7 @@ from kdscdc.changes import sets
 from kdscdc.curation.scopes import deferred
 from kdscdc.curation.statements.path_sql import PathSql
 from kdscdc.curation.statements.target_sql import TargetSql
-from kdscdc.curation.store import registry, steps
+from kdscdc.curation.store import clocks, registry, steps
 from kdscdc.curation.store.additions import (
     DependentsError,
     find_additions,
@@ -236,6 +236,7 @@ def _register(table: CuratedTable, found: registry.Registration | None) -> None:
     refusal = select_refusal(warehouse, target)
     registry.register(warehouse, target, layout, bool(refusal) or starts_with_rows(connection, target))
     if is_edited:
+        clocks.start(connection, target)
         steps.drop_steps(connection, target.name)
     if is_edited and registry.mark_edited(warehouse, target):
         logger.warning("Target %s is stale, and will be rebuilt", target.name)
