@@ -17,7 +17,7 @@ from kdscdc.declarations.columns import link_family
 from kdscdc.declarations.tables import Table, history_name, staging_name
 from kdscdc.errors import KdscdcError
 from kdscdc.events.types import ColumnType
-from kdscdc.routing import unresolved
+from kdscdc.routing import null_routes, unresolved
 from kdscdc.routing.relations import create_relation, drop_relation, widen_relation
 from kdscdc.staging.evidence import full_snapshots, proofs, unconfirmed, watched_tables
 from kdscdc.staging.records import source_databases, unknown_columns
@@ -89,6 +89,9 @@ def sync_tables(warehouse: Warehouse, losses: Losses) -> Synced:
             synced.stale_targets |= bool(recompared)
             synced.stale_routes |= bool(table.routed and recompared - set(fillable(table)))
             synced.stale_routes |= stored.calendar != layout_of(table, stored).calendar
+            synced.stale_routes |= stored.null_choices != table.null_choices
+            if table.name in stored.null_choices and not table.when_null:
+                null_routes.refuse_to_unchoose(warehouse.connection, table)
         _create(warehouse, table, stored)
     return synced
 
@@ -208,6 +211,8 @@ def _create(warehouse: Warehouse, table: Table, stored: TableLayout | None) -> N
         connection.execute(_sql("create_history", table=table), {})
         indexes = [Index.on(*each) for each in pipeline.indexes(pipeline.history_of(table))]
         sync_indexes(connection, "staging", table.history_table, indexes, keep_others=bool(pipeline.stopped))
+    if not stored or (stored.null_choices, stored.history) != (layout.null_choices, layout.history):
+        null_routes.fit_to_choices(connection, table)
     if layout.relation and not (stored and stored.relation == layout.relation):
         create_relation(connection, table)
     if stored and layout.version > stored.version:
