@@ -9,5 +9,6 @@ Start at `curate.py`, which applies a target's pending sets. Its parts:
     statements   the SQL of one target
     writing      recomputing, writing what differs, and setting aside what fails
     steps        keeping a target with large groups by stored terms and totals
+    editing      building an edited target beside its table, and swapping the two
     refreshing   comparing a whole target with its SELECT, and repairing or building it
 """

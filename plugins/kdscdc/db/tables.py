@@ -428,6 +428,8 @@ _table(
     _required("may_lack_null_scopes", Boolean, default="false"),
     _optional("definition"),
     _optional("started_in", _TEXTS),
+    _optional("source"),
+    _optional("edited_at", _MOMENT),
     owner="curation.store.registry",
 )
 _table(
@@ -439,7 +441,7 @@ _table(
 )
 _table(
     "steps",
-    Column("target", Text, ForeignKey("cdc.targets.name", ondelete="cascade"), primary_key=True),
+    Column("target", Text, ForeignKey("cdc.targets.name", onupdate="cascade", ondelete="cascade"), primary_key=True),
     _optional("build", JSONB),
     _optional("stale_since", _MOMENT),
     _optional("failure"),

@@ -19,7 +19,7 @@ Row = dict[str, Value]
 
 class TargetTest(Strict):
     given: dict[str, list[Row]] = Field(default_factory=dict)
-    now: str = "now"
+    now: str | None = None
     """What the clock says."""
     expect: list[Row]
 

@@ -118,7 +118,7 @@ class _Trial:
     def _result(self, target: Target, *, empty: bool = False) -> str:
         inputs = {input_.name: self._input(input_) for input_ in target.reads}
         table = name(f"result of {target.name}")
-        rows = select_over(target, inputs, self.test.now)
+        rows = select_over(target, inputs, self.test.now or "now")
         self.connection.execute(f"create temporary table {table} as {rows}{' with no data' * empty}", {})
         return table
 
