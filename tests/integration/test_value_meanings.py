@@ -1,7 +1,12 @@
 """Values whose meaning depends on the connector or the schema: right where it is sure, and refused where it is not."""
 
+from pathlib import Path
+
 import pytest
 
+from kdscdc.declarations.columns import column_types
+from kdscdc.declarations.files import PipelineFile
+from kdscdc.errors import DeclarationError
 from kdscdc.events.types import ColumnType
 from kdscdc.formats.debezium.values.encoding import UnstorableError
 from tests.support.events import money
@@ -186,5 +191,9 @@ def test_bit_strings_of_two_lengths_do_not_hold_each_other():
 
 
 def test_varbit_is_refused_with_the_reason():
-    with pytest.raises(ValueError, match="does not send a varbit's length"):
-        ColumnType.parse("varbit(8)")
+    table = {"key": "id", "columns": {"id": "integer", "bits": "varbit(8)"}}
+    file = PipelineFile(
+        queues={"main": {"transport": "sqs", "connection": "aws", "queue": "q"}}, tables={"flags": table}
+    )
+    with pytest.raises(DeclarationError, match=r"varbit\(8\) needs `transport: postgres`"):
+        column_types(Path("shop.yaml"), "shop", file, "flags")

@@ -1,6 +1,6 @@
 """Commands that move messages through the flow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -8,41 +8,74 @@ from typing import Annotated
 import typer
 
 from kdscdc import flow
-from kdscdc.cli.options import AnyPipeline, OnePipeline, chosen_warehouses, connected, one_warehouse
+from kdscdc.cli.options import AnyPipeline, OnePipeline, Source, chosen_warehouses, connected, one_warehouse
 from kdscdc.cli.refresh import rebuild_stale
 from kdscdc.cli.terminal import progress_bar, say, show
+from kdscdc.db.connection import Connection
 from kdscdc.db.runs import Run
+from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.check_names import is_check_name
 from kdscdc.errors import KdscdcError
 from kdscdc.inspection.status import read_status
 from kdscdc.intake.files import read_batches
+from kdscdc.intake.landing import land_from
+from kdscdc.intake.slot import open_slot
 from kdscdc.intake.transport import BatchLimits
 from kdscdc.routing.retries import retry_due
+from kdscdc.source.connection import open_source
 from kdscdc.staging.store.layout import current_layouts
 
 
 def show_report(report: flow.Report) -> None:
-    rows = [(name, *vars(counts).values()) for name, counts in report.counts.items() if counts.keys_in]
+    shown = {name: counts for name, counts in report.counts.items() if counts.keys_in and not is_check_name(name)}
+    rows = [(name, *vars(counts).values()) for name, counts in shown.items()]
     if rows:
         show(("Target", "Keys in", "Inserted", "Updated", "Deleted", "Unchanged"), rows)
 
 
 def ingest(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="JSON Lines, plain or gzip.")],
+    file: Annotated[Path | None, typer.Argument(exists=True, dir_okay=False, help="JSON Lines, plain or gzip.")] = None,
+    source: Source = None,
     pipeline: OnePipeline = None,
     batch_size: Annotated[int, typer.Option(min=1, max=1_000_000, help="Messages a batch.")] = BatchLimits.messages,
 ) -> None:
+    if bool(file) == bool(source):
+        raise KdscdcError("Give either a file of messages, or --source URL to apply what the pipeline's slot holds.")
     with one_warehouse(pipeline) as warehouse, connected() as spare, _failures_raised_last() as attempt:
         current_layouts(warehouse)
         with attempt():
-            with progress_bar() as bar:
-                job = bar.add_task("Ingesting", total=file.stat().st_size or None)
-                batches = read_batches(file, BatchLimits(batch_size), lambda done: bar.update(job, completed=done))
-                report = flow.ingest(warehouse, batches, Run(), [spare])
-            show_report(report)
+            if file:
+                show_report(_ingest_file(warehouse, file, BatchLimits(batch_size), spare))
+            else:
+                with open_source(str(source)) as connection:
+                    show_report(ingest_slot(warehouse, connection, BatchLimits(batch_size), [spare]))
         with attempt():
             rebuild_stale(warehouse)
         status = read_status(warehouse)
     say(f"Ingested. In all, {status.tenant_unresolved} rows are unresolved and {status.quarantined} quarantined.")
+
+
+def _ingest_file(warehouse: Warehouse, file: Path, limits: BatchLimits, spare: Connection) -> flow.Report:
+    with progress_bar() as bar:
+        job = bar.add_task("Ingesting", total=file.stat().st_size or None)
+        batches = read_batches(file, limits, lambda done: bar.update(job, completed=done))
+        return flow.ingest(warehouse, batches, Run(), [spare])
+
+
+def ingest_slot(
+    warehouse: Warehouse, source: Connection, limits: BatchLimits, spare: Sequence[Connection] = ()
+) -> flow.Report:
+    """The whole flow for what the slot holds now, with a live run for each stretch of a backlog."""
+    report = flow.Report()
+    with open_slot(warehouse, source) as slot:
+        slot.stop_at_present()
+        while True:
+            land_from(warehouse, slot.queue, slot, limits, run := Run())
+            if not slot.backlogged:
+                break
+            flow.stage_and_curate(warehouse, run, report, spare)
+    flow.stage_and_curate(warehouse, run, report, spare)
+    return flow.finish(warehouse, Run(), report)
 
 
 def reevaluate(pipeline: AnyPipeline = None) -> None:

@@ -12,7 +12,7 @@ from kdscdc.db.indexes import sync_indexes
 from kdscdc.db.quoting import literal, name
 from kdscdc.errors import KdscdcError
 from kdscdc.events.collations import Collation
-from kdscdc.events.types import COLLATABLE, PRINTED, WITHOUT_EQUALITY, ColumnType
+from kdscdc.events.types import COLLATABLE, PRINTED, SLOT_ONLY, WITHOUT_EQUALITY, ColumnType
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +23,8 @@ def create_text_types(connection: Connection, columns: Iterable[ColumnType]) -> 
         _create_citext(connection)
     if any(column.kind == "xml" for column in columns):
         _require_xml(connection)
+    for extension in sorted({column.extension for column in columns if column.extension}):
+        _create_extension_type(connection, extension)
     for collation in sorted({column.collation for column in columns if column.collation}, key=str):
         if connection.execute("select where to_regcollation(%s) is null", (collation.in_sql,)).rowcount:
             _create_collation(connection, collation)
@@ -30,7 +32,7 @@ def create_text_types(connection: Connection, columns: Iterable[ColumnType]) -> 
 
 def retyping(column: str, new: ColumnType) -> str:
     """The clause of ALTER TABLE. Only text can be cast to an enum."""
-    needs_cast = new.enum or new.kind in ("citext", "jsonb", *PRINTED)
+    needs_cast = new.enum or new.kind in ("citext", "jsonb", *PRINTED, *SLOT_ONLY)
     using = f" using {name(column)}::{new.portable}::{new}" if needs_cast else ""
     return f"alter column {name(column)} type {new.definition}{using}"
 
@@ -109,6 +111,22 @@ def _create_citext(connection: Connection) -> None:
             f"A column is declared citext, and the warehouse cannot create that extension: {describe(error)}. "
             "Have its owner run `create extension citext`, in a schema on this role's search_path."
         ) from None
+
+
+def _create_extension_type(connection: Connection, kind: str) -> None:
+    """Make the domain that holds an extension's type: over the warehouse's own if it can have that, or else text."""
+
+    def exists(spelling: str) -> bool:
+        return bool(connection.execute("select where to_regtype(%s) is not null", (spelling,)).rowcount)
+
+    if exists(domain := str(ColumnType("extension", extension=kind))):
+        return
+    if not exists(name(kind)):
+        with contextlib.suppress(psycopg.Error), connection.transaction():
+            connection.execute(f"create extension {name(kind)}")
+    if not (has_own := exists(name(kind))):
+        logger.warning("The warehouse has no type %s on its search_path, so it keeps such values as text.", kind)
+    connection.execute(f"create domain {domain} as {name(kind) if has_own else 'text'}")
 
 
 def _require_xml(connection: Connection) -> None:

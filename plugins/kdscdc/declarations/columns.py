@@ -6,23 +6,23 @@ from pathlib import Path
 
 from kdscdc.declarations.files import PipelineFile, TableFile, mistake
 from kdscdc.declarations.source_names import Alias, split_source
-from kdscdc.events.types import ADDRESSES, COLLATABLE, INTEGER_BITS, RANGES, ColumnType
+from kdscdc.events.types import ADDRESSES, COLLATABLE, INTEGER_BITS, RANGES, SLOT_ONLY, ColumnType
 
 MAX_NAME_BYTES = 63
 HISTORY_COLUMNS = {"event_id": "text", "op": "text", "changed_at": "timestamptz"}
 TENANT_KINDS = {"uuid", "enum", "oid", *ADDRESSES, *COLLATABLE, *INTEGER_BITS}
 KEY_KINDS = {*TENANT_KINDS, "bit", "boolean", "bytea", "date", "numeric", "time", "timestamp", "timestamptz"}
-KEY_KINDS |= {*RANGES, '"char"', "money", "timetz"}
+KEY_KINDS |= {*RANGES, '"char"', "money", "timetz", "extension", "pg_lsn", "varbit"}
 IN_EVERY_TABLE = ("source_database", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax")
 _ENGINE_COLUMNS = {
     *IN_EVERY_TABLE,
     *("_store", "_business_date", "_resolved", "_state", "_position", "_delete_position", "_cells", "_missing"),
     *("_version", "_lsn", "_arrival", "_staged_at", "_event_id", "_op", "_changed_at", "_row", "_keep"),
     *("_digest", "_sent_at", "_plain_id", "_longer_id", "_first_digest", "_rerouted"),
-    *("_coordinates", "_changed", "_columns", "_ambiguous", "_is_unusual"),
+    *("_coordinates", "_changed", "_columns", "_ambiguous", "_is_unusual", "_null_in"),
 }
 _RELATION_COLUMNS = {"last_source_coordinates", "last_ordering_token", "updated_at"}
-_OLD_VALUE = re.compile(r"_old_(state|resolved|store|business_date|[0-9]+)")
+_OLD_VALUE = re.compile(r"_old_(state|resolved|store|business_date|null_in|[0-9]+)")
 
 
 def is_reserved(column: str) -> bool:
@@ -49,15 +49,22 @@ def link_family(column: ColumnType) -> str:
 def column_types(path: Path, pipeline: str, file: PipelineFile, table: str) -> dict[str, ColumnType]:
     """A table's columns, with their enums' labels and the pipeline's collation. The key's come first."""
     declared, columns = file.tables[table], {}
+    placing = (*declared.key, *((declared.route and declared.route.link) or ()))
     for name in (*declared.key, *declared.columns):
         column = declared.columns[name]
+        if file.slot_queue:
+            # As keys, 1.0 and 1.00 are one row, which is stored in one spelling.
+            column = replace(column, is_exact=column.kind != "numeric" or name not in placing)
+        elif column.kind in SLOT_ONLY:
+            expected = f"expected a type that Debezium can send. {column.spelling()} needs `transport: postgres`"
+            raise mistake(path, f"tables.{table}.columns.{name}", expected)
         if column.enum:
             if column.enum not in file.enums:
                 raise mistake(path, f"tables.{table}.columns.{name}", f"expected {column.enum} among the `enums`")
             labels, stored = file.enums[column.enum], enum_name(pipeline, column.enum)
             column = replace(column, enum=stored, labels=labels)
         elif column.kind == "interval":
-            column = replace(column, keeps_hours=file.interval_handling_mode == "string")
+            column = replace(column, keeps_hours=column.is_exact or file.interval_handling_mode == "string")
         elif column.kind in COLLATABLE:
             column = replace(column, collation=column.collation or file.collation)
         columns[name] = column

@@ -25,7 +25,7 @@ class Gap(enum.Enum):
     """A column for which an event has no value."""
 
     UNCHANGED = enum.auto()
-    """Debezium's placeholder in an update."""
+    """A large value that an update left alone."""
     ABSENT = enum.auto()
     """The event lacks the field: the column was dropped, renamed, excluded or generated, or is newer than the event."""
     UNKNOWN = enum.auto()
@@ -86,6 +86,18 @@ class Event(msgspec.Struct, gc=False):
             position=self.position and self.position.with_partial(True),
             refusal=self.refusal or refusal,
         )
+
+    def with_flaws(self, gaps: Mapping[int, Gap], refusals: Mapping[int, RefusedError], placing: Set[int]) -> "Event":
+        """The same event, with the gaps and the refused values that its format found. `placing` is its shape's."""
+        # A new key has no older value to keep.
+        unchanged = Gap.UNKNOWN if self.starts_a_key else Gap.UNCHANGED
+        gaps = {index: unchanged if gap is Gap.UNCHANGED else gap for index, gap in gaps.items()}
+        event = msgspec.structs.replace(self, gaps=gaps)
+        if refusals:
+            of_route = [refusal for index, refusal in refusals.items() if index in placing]
+            event = event.without(refusals.keys(), (of_route or [*refusals.values()])[0])
+            event.hides = bool(of_route)
+        return event
 
     def hiding(self, refusal: RefusedError, kept: Set[int]) -> "Event":
         """The same event, as one that hides its row and keeps only some of its values."""

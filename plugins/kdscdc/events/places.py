@@ -62,8 +62,8 @@ class Places:
         self._ignored = list(ignored)
         self._qualifiers = sorted({each.qualifier for each in self.shapes if each.qualifier and not each.per_schema})
 
-    def find(self, origin: Origin) -> Place | None:
-        """The place of an origin's events, or None for an ignored table.
+    def find(self, origin: Origin, named: str | None = None) -> Place | None:
+        """The place of an origin's events, or None for an ignored table. `named` is from `name_of`.
 
         Raises RefusedError for one that is not declared, or whose name is taken.
         """
@@ -71,7 +71,7 @@ class Places:
             return None
         if any(name and printable(name) != name for name in (origin.kind, origin.schema, origin.connector, origin.db)):
             raise RefusedError("malformed", "`source.db`, `.schema`, `.name` or `.connector` is not a name.")
-        named = self._named.get(f"{origin.connector}.{origin.db}") or self._named.get(origin.connector or "")
+        named = named or self._named.get(f"{origin.connector}.{origin.db}") or self._named.get(origin.connector or "")
         log = name = named or origin.db
         common = None
         if shape.per_schema and (named or origin.schema):
@@ -83,6 +83,26 @@ class Places:
         self._claim_table(name, shape, origin)
         self.claims[name].common = common or self.claims[name].common
         return self.of_row(shape.name, name)
+
+    def name_of(self, db: str, queue: str | None) -> str:
+        """The source database of a slot's events, which name no connector.
+
+        It is the one that is declared for the slot's queue, or else the one that has this database's rows already.
+        """
+        if queue and queue in self._named:
+            return self._named[queue]
+        used = {
+            claim.common or name
+            for name, claim in self.claims.items()
+            if claim.kind in (None, "postgresql") and any(db == each for each, _ in claim.tables.values())
+        }
+        if len(used) > 1:
+            raise RefusedError(
+                "unsupported",
+                f"The slot's rows could be those of {' or '.join(sorted(used))}. "
+                f"Say which: `source_databases: {{{queue or 'QUEUE'}: NAME}}`.",
+            )
+        return used.pop() if used else db
 
     def of_topic(self, topic: str) -> Iterator[Place]:
         """The tables seen so far whose events go to this Kafka topic, under Debezium's default topic names."""

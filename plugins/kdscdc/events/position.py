@@ -19,13 +19,16 @@ _MYSQL = struct.Struct(">BIQ?Q")
 _MYSQL_ROW_BYTES = 8
 _SQL_SERVER = struct.Struct(">B10s10sQ")
 _EPOCH_BYTES, _TAIL_BYTES, _MYSQL_BYTES = _NO_COORDINATES.size, _TAIL.size, _MYSQL.size
-_FLAG_COUNT = 6
+_FLAG_COUNT = 7
 _FLAGS = [tuple(bool(byte >> bit & 1) for bit in range(_FLAG_COUNT)) for byte in range(1 << _FLAG_COUNT)]
 _FLAG_BYTES = {flags: byte for byte, flags in enumerate(_FLAGS)}
+_LSN_BYTES = 8
 _LSN_BITS = 56
 _HIGHEST_LSN = 2**_LSN_BITS - 1
 _1970 = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+LATEST_TIME = 253_402_300_799_000_000
+"""The last time that can be shown as a date."""
 DELETE_DIGEST = zlib.crc32(b'["d",null]')
 """The digest that a format must give each delete. By it, a delete is told from a create at the same position."""
 NO_DIGEST = 0
@@ -68,9 +71,13 @@ class Position(msgspec.Struct, frozen=True, gc=False):
     """An update gave its row this key."""
     left_key: bool = False
     """An update took its row away from this key. The digest is then of the row as it was."""
+    by_commit: bool = False
+    """The token starts with the event's own commit, as a slot's does. Debezium's starts with the commit before."""
 
     def pack(self) -> bytes:
-        flags = _FLAG_BYTES[self.snapshot, self.unanchored, self.partial, self.untimed, self.took_key, self.left_key]
+        flags = _FLAG_BYTES[
+            self.snapshot, self.unanchored, self.partial, self.untimed, self.took_key, self.left_key, self.by_commit
+        ]
         return self.token + _TAIL.pack(flags, self.source_time, self.digest, self.envelope_time)
 
     @staticmethod
@@ -82,6 +89,8 @@ class Position(msgspec.Struct, frozen=True, gc=False):
         """How this stands to another event of the same row. It compares pairs, and is no sort key."""
         if self.token[0] != other.token[0]:
             return _by(self.epoch, other.epoch)
+        if self.by_commit != other.by_commit and self._may_share_a_transaction_with(other):
+            return _by(self._in_transaction, other._in_transaction)
         if self.token == other.token and self.placed and self._has_content_of(other):
             return Order.SAME if self.partial == other.partial else _by(other.partial, self.partial)
         if self.respells_key_with(other):
@@ -100,6 +109,20 @@ class Position(msgspec.Struct, frozen=True, gc=False):
     def is_later_by_both_times(self, other: "Position") -> bool:
         later = self.source_time > other.source_time and self.envelope_time > other.envelope_time
         return later and not (self.untimed or other.untimed)
+
+    def _may_share_a_transaction_with(self, other: "Position") -> bool:
+        """Whether PostgreSQL streamed both, with commits in one millisecond. Some connectors tell no finer time."""
+        return bool(self.own_lsn and other.own_lsn) and self.source_time // 1000 == other.source_time // 1000
+
+    @property
+    def _in_transaction(self) -> tuple[bytes | None, bool, bool]:
+        """Its order in a transaction that both Debezium and a slot have sent. Of one change, the slot's is exact."""
+        return self.own_lsn, self.digest != DELETE_DIGEST and not self.left_key, self.by_commit
+
+    @property
+    def own_lsn(self) -> bytes | None:
+        """Where PostgreSQL logged a streamed change. Debezium and a slot agree in this part of a token."""
+        return self.token[-_LSN_BYTES:] if len(self.token) == _POSTGRES.size and not self.snapshot else None
 
     def _has_content_of(self, other: "Position") -> bool:
         if self.partial != other.partial and NO_DIGEST in (self.digest, other.digest):

@@ -22,6 +22,8 @@ class Shape:
     """The columns that lead to the tenant."""
     indexed: Set[str]
     former_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    nullable: Set[str] = frozenset()
+    """Those of the `required` columns that may be null, though not missing."""
 
     @property
     def key(self) -> list[str]:
@@ -31,6 +33,15 @@ class Shape:
     def placing(self) -> frozenset[int]:
         """The places of the columns that say which row it is, and whose."""
         return frozenset([*range(self.key_size), *self.required])
+
+    def why_needed(self, column: str) -> str:
+        """Why a row cannot do without a value in a placing column."""
+        if column in self.key or column in self.nullable:
+            return "it is null or missing, and the row needs it for its key or its tenant"
+        return (
+            "it is null or missing, so the row has no tenant. If such rows are meant, put `when_null: shared` or "
+            f"`when_null: ignored` in the route of {self.name}, and upgrade the warehouse"
+        )
 
     def names_of(self, column: str) -> tuple[str, ...]:
         """The names that an event may have for a column."""

@@ -1,11 +1,12 @@
 """The column types that a declaration can use."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kdscdc.events.collations import Collation
 
 _ALIASES = {
+    "bit varying": "varbit",
     "bool": "boolean",
     "bpchar": "char",
     "character": "char",
@@ -34,30 +35,37 @@ _DEFAULT_PRECISIONS = {"bit": 1, "datetime": 3, "datetime2": 7, "smalldatetime":
 INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
 RANGES = {"daterange", "int4range", "int8range", "numrange", "tsrange", "tstzrange"}
 ADDRESSES = {"cidr", "inet", "macaddr", "macaddr8"}
-WITHOUT_EQUALITY = {"json", "point", "xml"}
-PRINTED = {*RANGES, *ADDRESSES, *WITHOUT_EQUALITY, '"char"', "money", "oid", "timetz", "tsvector"}
+_SHAPES = {"box", "circle", "line", "lseg", "path", "polygon"}
+WITHOUT_EQUALITY = {*_SHAPES, "json", "jsonpath", "point", "xml"}
+PRINTED = {*RANGES, *ADDRESSES, '"char"', "json", "money", "oid", "point", "timetz", "tsvector", "xml"}
 """The kinds whose values are stored from PostgreSQL's own text. `printed.py` has a line for each."""
+SLOT_ONLY = {*_SHAPES, *(each.replace("range", "multirange") for each in RANGES)}
+SLOT_ONLY |= {"extension", "jsonpath", "pg_lsn", "tsquery", "varbit"}
+"""The kinds that Debezium drops or garbles. A replication slot sends PostgreSQL's own text of them."""
 _STAND_INS = {"hstore": "jsonb", "ltree": "text"}
 """Types of extensions, which the warehouse may lack, and the kinds that hold their values."""
 _CAST_FROM = {
-    **{kind: {"text"} for kind in (*RANGES, *ADDRESSES, "xml")},
+    **{kind: {"text"} for kind in (*RANGES, *ADDRESSES, *SLOT_ONLY, "xml")},
     "json": {"jsonb", "text"},
     "jsonb": {"json"},
     "money": {"numeric"},
     "oid": {"integer"},
-    "text": PRINTED,
+    "text": PRINTED | SLOT_ONLY,
     "timetz": {"time"},
+    "varbit": {"bit", "text"},
 }
 """For a kind, the families of the columns that a cast can give it, unless PostgreSQL refuses one of their values."""
 _TIMES = {"interval", "time", "timestamp", "timestamptz", "timetz"}
 COLLATABLE = {"char", "citext", "text", "varchar"}
-_SIZED = {*_TIMES, "bit", "char", "varchar", "numeric"}
+_SIZED = {*_TIMES, "bit", "char", "varbit", "varchar", "numeric"}
 _KINDS = {*INTEGER_BITS, *_SIZED, *COLLATABLE, "boolean", "bytea", "date", "double precision", "jsonb", "real", "uuid"}
-_KINDS |= PRINTED
+_KINDS |= PRINTED | SLOT_ONLY - {"extension"}
 _COLLATE = re.compile(" collate ", re.IGNORECASE)
 _ENUM = re.compile(r"enum (\w+)(\[\])?", re.ASCII)
 _STORED_ENUM = re.compile(r'cdc\."?(\w+)_enum"?(\[\])?', re.ASCII)
-_SPELLING = re.compile(r'([a-z][a-z0-9 ]*?|"char") ?(?:\( ?(\d+) ?(?:, ?(\d+) ?)?\))?(\[\])?')
+_EXTENSION = re.compile(r"extension (\w{1,53})(\[\])?", re.ASCII)
+_STORED_EXTENSION = re.compile(r'cdc\."?(\w+)_extension"?(\[\])?', re.ASCII)
+_SPELLING = re.compile(r'([a-z][a-z0-9_ ]*?|"char") ?(?:\( ?(\d+) ?(?:, ?(\d+) ?)?\))?(\[\])?')
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,10 @@ class ColumnType:
     """The source's type, if that is an extension's."""
     keeps_hours: bool = False
     """For an interval: whether the connector tells 24 hours from a day."""
+    extension: str | None = None
+    """The name of an extension's type. The warehouse keeps such values in its own type of that name, or as text."""
+    is_exact: bool = field(default=False, compare=False)
+    """Whether the stream carries all of a value, as a slot does: trailing zeros, an offset, an array's bounds."""
 
     @classmethod
     def parse(cls, spelling: object) -> "ColumnType":
@@ -83,6 +95,8 @@ class ColumnType:
         plain, *collation = _COLLATE.split(" ".join(str(spelling).split()), 1)
         if enum := _ENUM.fullmatch(plain) or _STORED_ENUM.fullmatch(plain):
             column = cls("enum", array=bool(enum[2]), enum=enum[1])
+        elif own := _EXTENSION.fullmatch(plain) or _STORED_EXTENSION.fullmatch(plain):
+            column = cls("extension", array=bool(own[2]), extension=own[1])
         else:
             column = cls._built_in(plain)
         if collation and column.kind not in COLLATABLE:
@@ -94,16 +108,13 @@ class ColumnType:
         match = _SPELLING.fullmatch(spelling.lower())
         if match and match[0] == "bigint unsigned":
             return cls("numeric", 20, 0, unsigned=True)
-        if match and match[1] in ("varbit", "bit varying"):
-            raise ValueError(
-                "expected bit(n), since Debezium does not send a varbit's length; see docs/reference/types.md"
-            )
         if match and match[1] in _STAND_INS and not match[2]:
             return cls(_STAND_INS[match[1]], array=bool(match[4]), stands_for=match[1])
         kind = _ALIASES.get(match[1], match[1]) if match else ""
         if not match or kind not in _KINDS or (match[2] and kind not in _SIZED) or (match[3] and kind != "numeric"):
             kinds = ", ".join(sorted({*_KINDS, *_STAND_INS}, key=lambda each: each.strip('"')))
-            raise ValueError(f"expected one of {kinds}, `enum NAME`, or an array of one; found {spelling!r}")
+            others = "`enum NAME`, `extension NAME`, or an array of one"
+            raise ValueError(f"expected one of {kinds}, {others}; found {spelling!r}")
         precision = int(match[2]) if match[2] else _DEFAULT_PRECISIONS.get(match[1])
         scale = int(match[3] or 0) if kind == "numeric" and precision else None
         return cls(kind, precision, scale, bool(match[4]))
@@ -113,9 +124,11 @@ class ColumnType:
         name = self.kind
         if self.enum:
             name = f'cdc."{self.enum}_enum"'
+        elif self.extension:
+            name = f'cdc."{self.extension}_extension"'
         elif self.precision and self.kind == "numeric":
             name += f"({self.precision},{self.scale})"
-        elif self.precision and self.kind in ("bit", "char", "varchar"):
+        elif self.precision and self.kind in ("bit", "char", "varbit", "varchar"):
             name += f"({self.precision})"
         elif self.kind == "char":
             name = "bpchar"  # A bare `char` would be cut to one character.
@@ -124,7 +137,7 @@ class ColumnType:
     def spelling(self, default: Collation | None = None) -> str:
         """The type as a declaration has it, in a pipeline with this collation."""
         sizes = ", ".join(str(size) for size in (self.precision, self.scale) if size is not None)
-        kind = self.stands_for or self.kind
+        kind = f"extension {self.extension}" if self.extension else self.stands_for or self.kind
         name = f"enum {self.enum}" if self.enum else f"{kind}({sizes})" if sizes else kind
         own_collation = f" collate {self.collation}" if self.collation and self.collation != default else ""
         return name + ("[]" if self.array else "") + own_collation
@@ -137,7 +150,7 @@ class ColumnType:
     @property
     def portable(self) -> str:
         """A type that holds the same values in any database, without the warehouse's enums and extensions."""
-        return f"text{'[]' if self.array else ''}" if self.kind in ("citext", "enum") else str(self)
+        return f"text{'[]' if self.array else ''}" if self.kind in ("citext", "enum", "extension") else str(self)
 
     @property
     def is_loose(self) -> bool:
@@ -149,7 +162,7 @@ class ColumnType:
         """Whether values that are equal are always the same."""
         if self.kind in ("char", "numeric") and not self.precision:
             return False
-        return not self.is_loose and self.family not in ("float", "interval", "jsonb", *WITHOUT_EQUALITY)
+        return not self.is_loose and self.family not in ("float", "interval", "jsonb", *WITHOUT_EQUALITY, *SLOT_ONLY)
 
     @property
     def family(self) -> str:
@@ -170,8 +183,8 @@ class ColumnType:
             return True
         if self.kind in COLLATABLE and not self.precision and narrower.family == "text":
             return True
-        if self.enum:
-            return self.enum == narrower.enum
+        if self.enum or self.extension:
+            return (self.enum, self.extension) == (narrower.enum, narrower.extension)
         if {self.kind, narrower.kind} == {"char", "varchar"}:
             return replace(self, kind=narrower.kind).holds(narrower)
         if self.kind == "bit":

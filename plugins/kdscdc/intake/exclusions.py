@@ -10,7 +10,8 @@ import msgspec
 
 from kdscdc.db.locks import Lock, lock_key, locked
 from kdscdc.db.warehouse import Warehouse
-from kdscdc.formats.debezium.exclusion import Stripper
+from kdscdc.formats.excluded import Excluded
+from kdscdc.formats.mixed import stripper
 
 
 class Stretch(msgspec.Struct):
@@ -69,7 +70,7 @@ def open_stripper(warehouse: Warehouse) -> Callable[[bytes], bytes] | None:
     excluded = {table: set(columns) for table, columns in stored.columns.items()}
     for table, columns in stored.lacking(warehouse).items():
         excluded[table] = excluded.get(table, set()) | columns
-    return Stripper(pipeline.shapes, pipeline.file.ignored_tables, excluded).strip if excluded else None
+    return stripper(Excluded(pipeline.shapes, pipeline.file.ignored_tables, excluded)) if excluded else None
 
 
 def wait_for_strippers(warehouse: Warehouse) -> None:

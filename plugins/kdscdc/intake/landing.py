@@ -24,7 +24,7 @@ from kdscdc.intake.exclusions import open_stripper
 from kdscdc.intake.offsets import record_gaps, remember_offsets, remembered_offsets
 from kdscdc.intake.polls import record_poll
 from kdscdc.intake.sieves import Sieve
-from kdscdc.intake.transport import BatchLimits, ReadByOffset, Transport
+from kdscdc.intake.transport import BatchLimits, ReadByOffset, ReadInOrder, Transport
 
 logger = logging.getLogger(__name__)
 
@@ -115,17 +115,19 @@ def land_from(warehouse: Warehouse, queue: str, transport: Transport, limits: Ba
     if isinstance(transport, ReadByOffset):
         transport.remembered = remembered_offsets(warehouse, queue)
     deadline, landed = None, 0
-    while messages := transport.receive(limits):
-        batch_id = land(warehouse, queue, messages, run)
-        _acknowledge(warehouse, queue, transport)
-        logger.info("Landed batch %d: %d messages from %s", batch_id, len(messages), queue)
-        landed += len(messages)
+    while True:
+        if messages := transport.receive(limits):
+            batch_id = land(warehouse, queue, messages, run)
+            logger.info("Landed batch %d: %d messages from %s", batch_id, len(messages), queue)
+            landed += len(messages)
+        if messages or isinstance(transport, ReadByOffset | ReadInOrder):
+            _acknowledge(warehouse, queue, transport)
         deadline = deadline or time.monotonic() + limits.backlog_seconds
-        if not transport.backlogged or time.monotonic() >= deadline:
+        if isinstance(transport, ReadInOrder) and transport.must_go_on:
+            record_poll(warehouse, queue, None)
+        elif not (messages and transport.backlogged and time.monotonic() < deadline):
             break
         limits = replace(limits, wait_seconds=min(limits.wait_seconds, 1))
-    if not messages and isinstance(transport, ReadByOffset):
-        _acknowledge(warehouse, queue, transport)
     record_poll(warehouse, queue, None, drained=not transport.backlogged)
     return landed
 

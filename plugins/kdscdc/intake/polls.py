@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.intake.slot_states import forget_position
 
 _sql = Statements(__file__)
 
@@ -18,6 +19,8 @@ class Unread(NamedTuple):
 def declare_queues(warehouse: Warehouse) -> None:
     """A queue that is never polled is unread from the first upgrade that declared it."""
     queues = list(warehouse.pipeline.file.queues)
+    if not warehouse.pipeline.file.slot_queue:
+        forget_position(warehouse)
     warehouse.execute(
         "delete from cdc.queue_polls where pipeline = %(pipeline)s and queue <> all(%(queues)s)", queues=queues
     )

@@ -37,6 +37,15 @@ class Transport(Protocol):
         """Let go of the queue. What was not acknowledged comes again."""
 
 
+@runtime_checkable
+class ReadInOrder(Protocol):
+    """A transport that streams a log. It is acknowledged after an empty batch too, so that a quiet log is let go."""
+
+    @property
+    def must_go_on(self) -> bool:
+        """Whether work would be done again if the connection ended now, as it would inside a transaction."""
+
+
 class OffsetGap(NamedTuple):
     """Reading could not go on at the expected offset."""
 

@@ -33,10 +33,12 @@ def open_warehouse(pipeline: Pipeline) -> Iterator[Warehouse]:
 
 
 @contextmanager
-def open_source(pipeline: Pipeline) -> Iterator[Connection]:
+def open_source(pipeline: Pipeline, queue: str | None = None) -> Iterator[Connection]:
+    """The source, through `source_connection`, or through the connection of a queue that is a slot."""
     from airflow.providers.postgres.hooks.postgres import PostgresHook
 
-    hook = PostgresHook(postgres_conn_id=pipeline.file.source_connection)
+    connection_id = pipeline.file.queues[queue].connection if queue else pipeline.file.source_connection
+    hook = PostgresHook(postgres_conn_id=connection_id)
     if hook.connection.conn_type not in ("postgres", "postgresql"):
         raise not_read_yet(str(hook.connection.conn_type))
     hook.connection.extra = json.dumps(CLIENT_DEFAULTS | {"application_name": "kdscdc"} | hook.connection.extra_dejson)
@@ -50,7 +52,7 @@ def open_source(pipeline: Pipeline) -> Iterator[Connection]:
 
 
 def open_transport(pipeline: Pipeline, name: str, patience: float | None = None) -> Transport:
-    """Connect to a queue. `patience` bounds the wait for a server that does not answer, in seconds."""
+    """Connect to SQS or Kafka. `patience` bounds the wait for a server that does not answer, in seconds."""
     queue = pipeline.file.queues[name]
     if queue.transport == "kafka":
         from kdscdc.intake.kafka import KafkaTransport

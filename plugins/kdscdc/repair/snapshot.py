@@ -24,6 +24,7 @@ from kdscdc.inspection.source_comparison import are_equal, both_sides, settle, w
 from kdscdc.inspection.source_pairs import Pair, Pairing, SourceChoice, pair_tables
 from kdscdc.inspection.suspects import Suspects
 from kdscdc.inspection.verify import stale_targets
+from kdscdc.intake.slot_states import renew_slot
 from kdscdc.progress import Track, untracked
 from kdscdc.repair.first_load import load_table
 from kdscdc.repair.recent_rows import read_recent_rows
@@ -78,6 +79,7 @@ def snapshot(
                 "The source is a standby, which cannot show the transactions that are open on its primary. "
                 "Take the snapshot from the primary. `kdscdc verify` can use a standby."
             )
+        renew_slot(warehouse, source)
         apply_mapping_changes(warehouse)
         flow.upsert_relations(warehouse, run)
         started_at, watch = warehouse_time(warehouse), Watch(warehouse, source, pairing)

@@ -18,6 +18,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.inspection.source_comparison import usual_grace, warehouse_time
 from kdscdc.inspection.source_pairs import Located, Pair, Pairing, SourceChoice, locate_tables, pair_tables
 from kdscdc.intake.polls import drained_since, polled_within
+from kdscdc.intake.slot_states import look_at_slot, slot_state
 from kdscdc.repair.stranded_rows import STRANDED, has_stranded_rows, is_small
 from kdscdc.source.checking.check import check_source
 from kdscdc.source.checking.facts import Facts, read_facts
@@ -113,6 +114,9 @@ class _CatalogLook:
 
     def __init__(self, warehouse: Warehouse, source: Connection, located: Located) -> None:
         self._warehouse, self._source, self._located = warehouse, source, located
+        if warehouse.pipeline.file.slot_queue:
+            look_at_slot(warehouse, source)
+        self._slot = slot_state(warehouse)
         self.watched = {at: each for at, each in watched_tables.watched_tables(warehouse).items() if located.has(at[1])}
         found = {at: table for at, (_, table) in located.tables.items()}
         by_oid = read_facts(source, located.identity.server, found.values())
@@ -151,7 +155,8 @@ class _CatalogLook:
         if not (seen := self.watched.get(at)):
             is_newcomer = any(table == at[0] for table, _ in self.watched)
             found = self._located.tables[at][1]
-            return self.facts[at], silent_changes_of_newcomer(self._source, found) if is_newcomer else []
+            changes = silent_changes_of_newcomer(self._source, found) if is_newcomer else []
+            return self.facts[at], changes + self._of_slot(msgspec.structs.replace(self.facts[at], read_at=0))
         earlier = [each for each in seen.changes if each != REWRITTEN]
         changes = list(dict.fromkeys([*earlier, *self._changes_since(seen, at)]))
         return (seen.facts, changes) if changes else self._judged_by_rows(seen.facts, at)
@@ -173,7 +178,12 @@ class _CatalogLook:
         pipeline, found = self._warehouse.pipeline, self._located.tables[at][1]
         interval = TableSince(self._source, pipeline.tables[at[0]], found, seen.facts, self.facts[at])
         publication, slot = pipeline.file.publication, pipeline.file.replication_slot
-        return interval.silent_changes(publication, slot, lambda: self._truncate_came(seen, at))
+        changes = interval.silent_changes(publication, slot, lambda: self._truncate_came(seen, at))
+        return changes + self._of_slot(seen.facts)
+
+    def _of_slot(self, kept: Facts) -> list[str]:
+        has_skipped = self._slot and self._slot.has_skipped_since(kept)
+        return [f"changes passed slot {self._slot.name} unread"] if self._slot and has_skipped else []
 
     def _truncate_came(self, seen: WatchedTable, at: TableAt) -> bool:
         """Whether a truncate is staged that is newer than the kept facts. While a queue is read, it is waited for."""

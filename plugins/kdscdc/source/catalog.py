@@ -35,6 +35,8 @@ class SourceColumn:
     enum_oid: int | None
     labels: list[str]
     collation: Collation
+    is_of_extension: bool = False
+    """Whether an extension made its values' type, other than as a composite or a range."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kdscdc.events.types import COLLATABLE, PRINTED, ColumnType
+from kdscdc.events.types import COLLATABLE, PRINTED, SLOT_ONLY, ColumnType
 from kdscdc.formats.debezium.values.encoding import Modes
 from kdscdc.source.catalog import Catalog, SourceColumn, SourceTable
 
@@ -21,9 +21,12 @@ _ARRAYS_WITH_A_PLACEHOLDER = {"bpchar", "date", "int4", "int8", "json", "jsonb",
 _LONGEST_INLINE_BITS = 8000
 
 
-def why_undeclarable(column: SourceColumn) -> str | None:
+def why_undeclarable(column: SourceColumn, exact: bool = False) -> str | None:
+    """Why the stream cannot carry a column. An `exact` one, as a slot's is, carries values of any type."""
     if column.is_generated:
         return "it is generated, and the stream has no generated values. Compute it in a SELECT"
+    if exact:
+        return None
     if column.dimensions > 1:
         return "Debezium sends an array of more than one dimension as nulls"
     if column.base == "varbit":
@@ -49,10 +52,16 @@ def odd_arrays(catalog: Catalog, table: SourceTable, column: SourceColumn) -> st
     return None
 
 
-def type_of(column: SourceColumn) -> ColumnType:
+def type_of(column: SourceColumn, exact: bool = False) -> ColumnType:
     """The type to declare for a column that can be declared. An enum has its name at the source."""
     if column.enum_oid:
         found = ColumnType("enum", enum=column.base, labels=tuple(column.labels))
+    elif exact and column.is_of_extension and column.base != "citext" and re.fullmatch(r"(?a)\w{1,53}", column.base):
+        found = ColumnType("extension", extension=column.base)
+    elif exact and column.base in SLOT_ONLY - {"extension"}:
+        found = ColumnType.parse(column.base_spelling)
+    elif exact and column.base not in _SIZED | _PLAIN:
+        return ColumnType("text", array=bool(column.dimensions), collation=column.collation)
     elif rounded := re.search(r"\(([0-9]+),-([0-9]+)\)", column.base_spelling):
         found = ColumnType("numeric", int(rounded[1]) + int(rounded[2]), 0)
     elif column.base in _SIZED:

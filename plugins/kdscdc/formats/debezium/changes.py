@@ -12,13 +12,13 @@ from typing import Any
 
 import msgspec
 
-from kdscdc.events.event import Event, Gap
+from kdscdc.events.event import Event
 from kdscdc.events.places import Place
 from kdscdc.events.position import NO_DIGEST, Epoch, Position, epoch_at
 from kdscdc.events.refusals import RefusedError, printable
 from kdscdc.events.shapes import Shape
 from kdscdc.formats.debezium.envelope import Envelope, KafkaTombstone, are_sane_times, times_of
-from kdscdc.formats.debezium.rows import Flaws, RowDecoder, fields_of
+from kdscdc.formats.debezium.rows import RowDecoder, fields_of
 from kdscdc.formats.debezium.source_block import SourceBlock, coordinates_as_json, locate
 from kdscdc.formats.debezium.values.decoders import DECODING_ERRORS
 from kdscdc.formats.debezium.values.encoding import FieldSchema, Modes
@@ -121,7 +121,9 @@ class ChangeDecoder:
             if len(envelope.before) > _NULL_BYTES and event.op == "u":
                 _note_departure(event, decoder, envelope)
         for number, found in flaws.items():
-            events[with_row[number]] = _with_flaws(events[with_row[number]], found, place.shape)
+            events[with_row[number]] = events[with_row[number]].with_flaws(
+                found.gaps, found.refusals, place.shape.placing
+            )
         return [_of_damaged_message(event) for event in events] if damaged else events
 
 
@@ -155,18 +157,6 @@ def _events_at(
         )
         for op, values, position, block in zip(ops, rows, positions, blocks, strict=True)
     ]
-
-
-def _with_flaws(event: Event, flaws: Flaws, shape: Shape) -> Event:
-    # A new key has no older value to keep.
-    unchanged = Gap.UNKNOWN if event.starts_a_key else Gap.UNCHANGED
-    event.gaps = {index: unchanged if gap is Gap.UNCHANGED else gap for index, gap in flaws.gaps.items()}
-    if not flaws.refusals:
-        return event
-    of_route = [refusal for index, refusal in flaws.refusals.items() if index in shape.placing]
-    event = event.without(flaws.refusals.keys(), (of_route or [*flaws.refusals.values()])[0])
-    event.hides = bool(of_route)
-    return event
 
 
 def _of_damaged_message(event: Event) -> Event:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from kdscdc.events.position import LATEST_TIME
 from kdscdc.events.refusals import RefusedError, printable
 from kdscdc.events.shapes import Shape
 from kdscdc.formats.debezium.mending import mend
@@ -17,7 +18,6 @@ MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 
 _ABSENT = msgspec.Raw(b"null")
-LATEST_TIME = 253_402_300_799_000_000
 _OPERATIONS = frozenset("crudt")
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))

@@ -3,24 +3,23 @@
 import base64
 import contextlib
 import functools
-import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
-from kdscdc.events.places import Origin, Places
+from kdscdc.events.places import Origin
 from kdscdc.events.refusals import RefusedError
 from kdscdc.events.shapes import Shape
 from kdscdc.formats.debezium.envelope import open_envelope
+from kdscdc.formats.excluded import WITHHELD, Excluded, withheld
 
 Members = dict[str, msgspec.Raw]
 """A JSON object, with its values as they were written."""
 
 _NULL = msgspec.Raw(b"null")
 _NO_FIELDS = msgspec.Raw(b"[]")
-_WITHHELD = b'{"kdscdc_withheld":'
 _IMAGES = ("before", "after")
 _ENVELOPE_FIELDS = {*_IMAGES, "source", "op", "transaction", "ts_ms", "ts_us", "ts_ns"}
 _HAS_SHORT_ESCAPE = re.compile(r'["\\/\x00-\x1f]')
@@ -73,8 +72,8 @@ class Stripper:
         self, shapes: Sequence[Shape], ignored_tables: Sequence[str], excluded: Mapping[str, Collection[str]]
     ) -> None:
         """`excluded` is by declared table."""
-        self._shapes, self._ignored_tables, self._excluded = shapes, ignored_tables, excluded
-        self._of_any_table = ColumnNames(name for names in excluded.values() for name in names)
+        self._shapes, self._excluded = shapes, Excluded(shapes, ignored_tables, excluded)
+        self._of_any_table = ColumnNames(self._excluded.of_any_table)
         self._names_for = functools.lru_cache(4096)(self._find_names)
 
     def strip(self, message: bytes) -> bytes:
@@ -89,15 +88,7 @@ class Stripper:
         return self._strip_any(message)
 
     def _find_names(self, source: _SentSource) -> ColumnNames:
-        """The columns to strip. An undeclared table may be a partition or a new name of any declared one."""
-        origin = Origin(source.db, source.table, source.schema, source.connector)
-        with contextlib.suppress(RefusedError):
-            if place := Places(self._shapes, {}, self._ignored_tables, {}).find(origin):
-                return ColumnNames(self._excluded.get(place.shape.name, ()))
-        namesakes = [shape for shape in self._shapes if shape.source_table == source.table]
-        declared = {name for shape in namesakes for column in shape.columns for name in shape.names_of(column)}
-        own = {name for shape in namesakes for name in self._excluded.get(shape.name, ())}
-        return ColumnNames((self._of_any_table.all - declared) | own)
+        return ColumnNames(self._excluded.of(Origin(source.db, source.table, source.schema, source.connector)))
 
     def _strip_any(self, message: bytes) -> bytes:
         try:
@@ -111,7 +102,7 @@ class Stripper:
         if _text(outer, "Type") == "Notification" and "Message" in outer:
             wrapped = _text(outer, "Message").encode()
             inner = self.strip(wrapped)
-            if inner.startswith(_WITHHELD):
+            if inner.startswith(WITHHELD):
                 return inner
             edits = {} if inner == wrapped else {"Message": _encode(inner.decode())}
         elif "kafka_tombstone" in outer:
@@ -169,7 +160,7 @@ class Stripper:
         return self._of_any_table.may_be_in(message) or b'"default' in message or b'"query' in message
 
     def _withhold(self, message: bytes) -> bytes:
-        if message.startswith(_WITHHELD):
+        if message.startswith(WITHHELD):
             return message
         cause = "It is nested too deep, or is not quite JSON."
         try:
@@ -178,8 +169,7 @@ class Stripper:
                 return b""
         except RefusedError as refusal:
             cause = refusal.detail
-        digest = hashlib.sha256(message).hexdigest()
-        return _WITHHELD + _encode({"bytes": len(message), "sha256": digest, "cause": cause}) + b"}"
+        return withheld(message, cause)
 
 
 def _strip_image_schema(names: ColumnNames, field: str, schema: bytes) -> bytes:

@@ -11,10 +11,10 @@ from typing import Literal
 import msgspec
 from more_itertools import sliced
 
-from kdscdc.events.event import Event, Landed, TableEvents
+from kdscdc.events.event import Event, Landed
 from kdscdc.events.places import Origin, Place, Places
 from kdscdc.events.position import Epoch
-from kdscdc.events.reader import Decoding, Reader
+from kdscdc.events.reader import PlaceDecoding, Reader
 from kdscdc.events.refusals import RefusedError
 from kdscdc.formats.debezium.changes import ChangeDecoder
 from kdscdc.formats.debezium.envelope import Envelope, KafkaTombstone, open_envelope
@@ -46,7 +46,7 @@ class DebeziumReader(Reader):
         self._decoder = ChangeDecoder(modes, epochs, self.unknown_columns)
         self._find_place = functools.lru_cache(4096)(places.find)
 
-    def sort(self, landed: Sequence[Landed]) -> list[Decoding]:
+    def sort_by_place(self, landed: Sequence[Landed]) -> dict[Place, list[PlaceDecoding]]:
         """Find each message's table. One is opened only if a quick look does not tell."""
         by_place: dict[Place, TableMessages] = {}
         by_origin: dict[Origin | None, list[Landed]] = {}
@@ -82,9 +82,7 @@ class DebeziumReader(Reader):
         # Only now is every table known whose topic they may be from.
         for arrival, tombstone in tombstones:
             add(arrival, self._tombstone_event(tombstone))
-        order = self.places.shapes.index
-        places = sorted(by_place, key=lambda place: (order(place.shape), place.source_database))
-        return [functools.partial(self._decode, by_place[place]) for place in places]
+        return {place: [functools.partial(self._decode, messages)] for place, messages in by_place.items()}
 
     def likeness(self, message: bytes, image: Literal["before", "after"]) -> bytes:
         if not (envelope := salvage(message)):
@@ -93,14 +91,13 @@ class DebeziumReader(Reader):
         values = row.values() if isinstance(row, dict) else ()
         return bytes(0 if value is None else zlib.crc32(msgspec.json.encode(value)) % 255 + 1 for value in values)
 
-    def _decode(self, messages: TableMessages) -> TableEvents:
+    def _decode(self, messages: TableMessages) -> list[Event]:
         events = [
             event for some in sliced(messages.landed, _DECODED_TOGETHER) for event in self._events(some, messages)
         ]
         if messages.events:
             events = sorted(events + messages.events, key=operator.attrgetter("arrival"))
-        place = messages.place
-        return TableEvents(place.shape.name, place.source_database, place.log, events)
+        return events
 
     def _events(self, landed: Sequence[Landed], messages: TableMessages) -> list[Event]:
         """Decode some messages of one table. If any is refused, each is decoded alone."""

@@ -78,6 +78,10 @@ class _SentColumn:
         self.names = shape.names_of(column)
         self._title, self._type = f"{shape.name}.{column}", shape.columns[column]
         self._is_required = list(shape.columns).index(column) in shape.placing
+        self._refuses_null, self._why_needed = (
+            self._is_required and column not in shape.nullable,
+            shape.why_needed(column),
+        )
         schema, indexed = next((fields[name] for name in self.names if name in fields), None), column in shape.indexed
         self._decode_one = decoder_for(self._type, schema, modes, indexed=indexed, is_placing=self._is_required)
         self._decoder = ColumnDecoder(self._type, schema, self._decode_one, indexed)
@@ -95,7 +99,7 @@ class _SentColumn:
             unusual.update(number for number, row in enumerate(rows) if row.keys().isdisjoint(self.names))
         if damaged:
             unusual.update(number for number, value in enumerate(sent) if _is_damaged(value))
-        values, lacking = self._decoder.decode(sent, unusual, self._is_required), {}
+        values, lacking = self._decoder.decode(sent, unusual, self._refuses_null), {}
         for number in unusual:
             lacking[number] = self._why_lacking(sent[number], damaged)
             values[number] = None
@@ -107,7 +111,7 @@ class _SentColumn:
                 raise UnstorableError("it is not UTF-8")
             gap: Gap = Gap.ABSENT if sent is None else self._decode_one(sent)
             if self._is_required:
-                raise UnstorableError("it is null or missing, and the row needs it for its key or its tenant")
+                raise UnstorableError(self._why_needed)
         except DECODING_ERRORS as error:
             why = error if isinstance(error, UnstorableError) else wrong_type(f"it is not a {self._type}")
             reason: Reason = "unsupported" if isinstance(error, WrongModeError) else "malformed"

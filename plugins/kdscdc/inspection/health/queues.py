@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.errors import KdscdcError
 from kdscdc.inspection.commands import command
+from kdscdc.inspection.health import slots
 from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
 from kdscdc.inspection.status import Status
 from kdscdc.intake.offsets import describe_gap, recorded_gaps
 from kdscdc.intake.polls import failing_queues, unread_queues
+from kdscdc.intake.slot_states import slot_state
 from kdscdc.staging.store.enums import require_current_enums
 from kdscdc.staging.store.layout import current_layouts
+
+_QUEUE_DELETES = "A queue deletes its messages after its retention period, read or not."
+_SLOT_WAITS = "Until then, the slot keeps the log on the source's disk."
 
 
 def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
@@ -21,7 +26,12 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         require_current_enums(warehouse)
     except KdscdcError:
         yield Problem(True, "The declared tables differ from the warehouse's.", f"Run {command('db upgrade')}.")
-    for queue, error in failing_queues(warehouse).items():
+    failing = failing_queues(warehouse)
+    if slot := slot_state(warehouse):
+        yield from slots.problems(warehouse, slot)
+        if slot.condition != "usable":
+            failing.pop(str(pipeline.file.slot_queue), None)
+    for queue, error in failing.items():
         connection_id = pipeline.file.queues[queue].connection
         yield Problem(True, f"Queue {queue} cannot be read: {error}", f"Check Airflow's connection {connection_id}.")
     yield from _unread(warehouse, limit)
@@ -43,7 +53,7 @@ def _unread(warehouse: Warehouse, limit: float) -> Iterator[Problem]:
                 True,
                 f"Nothing has read queue {queue} for {duration(seconds)}{since}.",
                 f"See that Airflow's scheduler is up, and that {pipeline.live_dag_id} is unpaused and its runs start. "
-                "A queue deletes its messages after its retention period, read or not.",
+                f"{_SLOT_WAITS if queue == pipeline.file.slot_queue else _QUEUE_DELETES}",
             )
 
 

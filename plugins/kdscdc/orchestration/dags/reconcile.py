@@ -13,6 +13,7 @@ from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.inspection import source_comparison
 from kdscdc.inspection.source_pairs import SourceChoice, locate_tables, pair_tables
 from kdscdc.inspection.tenants import require_known
+from kdscdc.intake.slot_states import renew_slot
 from kdscdc.orchestration.context import required_xcom, run_of
 from kdscdc.orchestration.dags.defaults import RECOVERY_POOL, new_dag
 from kdscdc.orchestration.dags.forms import names_param, tenants_in, tenants_param
@@ -57,6 +58,13 @@ def _choice(params: Any) -> SourceChoice:
     return SourceChoice(params["tables"] or (), tenants_in(params), params["source_database"] or None)
 
 
+def _renew_slot(pipeline: Pipeline) -> None:
+    """Make a lost slot anew. It takes the queue's connection, since `source_connection` need only read."""
+    if (queue := pipeline.file.slot_queue) and not get_current_context()["params"]["dry_run"]:
+        with open_warehouse(pipeline) as warehouse, open_source(pipeline, queue) as source:
+            renew_slot(warehouse, source)
+
+
 def reconcile(dag_id: str, pipeline: Pipeline) -> DAG:
     with new_dag(
         dag_id,
@@ -71,6 +79,7 @@ def reconcile(dag_id: str, pipeline: Pipeline) -> DAG:
         @task(retries=0)
         def check() -> None:
             """Looks for what the stream would get wrong. The repair does not wait for that to be mended."""
+            _renew_slot(pipeline)
             with open_warehouse(pipeline) as warehouse, open_source(pipeline) as source:
                 findings = check_source(source, pipeline)
                 located = locate_tables(warehouse, source, _choice(get_current_context()["params"]).source_database)
@@ -84,6 +93,7 @@ def reconcile(dag_id: str, pipeline: Pipeline) -> DAG:
         @task
         def compare() -> list[str]:
             """Compares staging with the source. Its XCom names the tables that differ, or are still suspect."""
+            _renew_slot(pipeline)
             params = get_current_context()["params"]
             choice = _choice(params)
             with open_warehouse(pipeline) as warehouse, open_source(pipeline) as source:

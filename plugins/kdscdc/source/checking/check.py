@@ -21,7 +21,7 @@ def check_source(source: Connection, pipeline: Pipeline) -> list[Finding]:
     findings: list[Finding] = []
     streamed: dict[SourceTable, Table] = {}
     for table in pipeline.tables.values():
-        if not (matched := _at_source(catalog, pipeline, table)):
+        if not (matched := tables_at_source(catalog, pipeline, table)):
             remedy = f"Correct `source` of {table.name}, or check that this is the pipeline's database."
             findings.append(Finding(table.source, "The source has no such table.", remedy))
         for found in matched:
@@ -40,7 +40,7 @@ def check_source(source: Connection, pipeline: Pipeline) -> list[Finding]:
     return sorted(dict.fromkeys(findings), key=lambda finding: not finding.is_error)
 
 
-def _at_source(catalog: Catalog, pipeline: Pipeline, table: Table) -> list[SourceTable]:
+def tables_at_source(catalog: Catalog, pipeline: Pipeline, table: Table) -> list[SourceTable]:
     namesakes = [each for each in catalog.tables if each.name == table.source_table]
     if not table.per_schema:
         return [each for each in namesakes if each.schema == (table.source_schema or "public")]
@@ -113,10 +113,12 @@ def _check_rows(catalog: Catalog, table: Table, found: SourceTable) -> Iterator[
             f"Declare the tables that inherit instead of {table.name}, or partition it declaratively at the source.",
         )
     for name, column in columns_at_source(table, found).items():
-        needed = name in (*table.key, *table.route_columns) and not column.not_null
+        needed = name in {*table.key, *table.route_columns} - table.nullable_route and not column.not_null
         if needed and catalog.has_row(found, f"{column.in_sql} is null", column.in_sql):
             yield Finding(
                 f"{found}.{column.in_sql}",
                 "Rows have null in it, and need it for their key or their tenant. They are quarantined.",
-                f"Choose another key or route for {table.name}, or have the application fill it in.",
+                f"Choose another key for {table.name}, or have the application fill it in."
+                if name in table.key
+                else f"Put `when_null: shared` or `when_null: ignored` in the route of {table.name}.",
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kdscdc.declarations.columns import enum_name
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
-from kdscdc.events.types import COLLATABLE, ColumnType
+from kdscdc.events.types import COLLATABLE, SLOT_ONLY, ColumnType
 from kdscdc.formats.debezium.values.encoding import Modes
 from kdscdc.source.catalog import Catalog, SourceColumn, SourceTable
 from kdscdc.source.catalog_types import can_alter_labels, odd_arrays, type_of, why_undeclarable
@@ -34,21 +34,23 @@ def check_collation(catalog: Catalog, pipeline: Pipeline) -> Iterator[Finding]:
 
 
 def check_columns(catalog: Catalog, pipeline: Pipeline, table: Table, found: SourceTable) -> Iterator[Finding]:
-    columns = columns_at_source(table, found)
+    columns, exact = columns_at_source(table, found), bool(pipeline.file.slot_queue)
     for name in table.columns:
         if not (column := columns.get(name)):
             remedy = f"Remove it from {table.name}, or declare its new name, with this one in `former_names`."
             yield Finding(f"{found}.{name}", "The source has no such column.", remedy)
             continue
         subject, removal = f"{found}.{column.in_sql}", f"Remove it from the columns of {table.name}."
-        if why := why_undeclarable(column):
+        if why := why_undeclarable(column, exact):
             # A varbit whose values all have one length can be declared so, and only its rows tell.
             if not _is_fixed_varbit(catalog, found, column, table.columns[name]):
                 yield Finding(subject, f"The stream cannot carry it: {why}.", removal)
                 continue
         else:
-            yield from _check_type(subject, catalog, pipeline, table, name, type_of(column))
-        if odd := odd_arrays(catalog, found, column):
+            # What was declared for Debezium stays right after a move to a slot.
+            is_own = exact and bool(table.columns[name].kind in SLOT_ONLY or why_undeclarable(column))
+            yield from _check_type(subject, catalog, pipeline, table, name, type_of(column, is_own))
+        if odd := not exact and odd_arrays(catalog, found, column):
             yield Finding(subject, f"It holds {odd}.", f"{removal} Or store it as jsonb at the source.")
 
 
@@ -56,8 +58,9 @@ def check_undeclared(catalog: Catalog, table: Table, found: SourceTable) -> Iter
     """A warning of the columns that could be declared, and are not."""
     declared = {name for column in table.columns for name in table.source_names_of(column)}
     declared |= set(table.excluded_columns)
-    others = [each for name, each in found.columns.items() if name not in declared and not why_undeclarable(each)]
-    if others := [each for each in others if not odd_arrays(catalog, found, each)]:
+    exact = any(column.is_exact for column in table.columns.values())
+    others = [c for name, c in found.columns.items() if name not in declared and not why_undeclarable(c, exact)]
+    if others := [each for each in others if exact or not odd_arrays(catalog, found, each)]:
         problem = f"It has columns that are not declared, and are ignored: {', '.join(each.in_sql for each in others)}."
         remedy = f"To keep one, add it to the columns of {table.name}. {RELOAD}"
         yield Finding(str(found), problem, remedy, is_error=False)
@@ -117,6 +120,8 @@ def _is_stood_in_for(actual: ColumnType, declared: ColumnType) -> bool:
 
 
 def _reads_rightly(declared: ColumnType, actual: ColumnType, modes: Modes) -> bool:
+    if declared.is_exact and declared.kind == actual.kind:
+        return declared.holds(actual)
     if declared.kind == actual.kind == "numeric" and modes.decimal == "precise" and actual.precision:
         # Without a schema, only the declaration tells the scale.
         return declared.holds(actual) and declared.scale == actual.scale

@@ -42,8 +42,13 @@ def check_publication(catalog: Catalog, pipeline: Pipeline, declared: Mapping[So
     existing = publications.pop(name, None)
     own = existing or SourcePublication(name, sends_generated=catalog.checks_generated_columns)
     streamed = [_streamed(catalog, pipeline, table, found) for found, table in declared.items()]
-    check = _PublicationCheck(Planner(catalog, own, publications.values()), streamed, exists=bool(existing))
-    yield from check.findings(pipeline)
+    check = _PublicationCheck(pipeline, Planner(catalog, own, publications.values()), streamed, exists=bool(existing))
+    yield from check.findings()
+
+
+def need_of(catalog: Catalog, pipeline: Pipeline, table: Table, found: SourceTable) -> Need:
+    """What the stream must carry of a declared table."""
+    return _streamed(catalog, pipeline, table, found).need
 
 
 def _streamed(catalog: Catalog, pipeline: Pipeline, table: Table, found: SourceTable) -> _Streamed:
@@ -54,9 +59,9 @@ def _streamed(catalog: Catalog, pipeline: Pipeline, table: Table, found: SourceT
         return not is_number or catalog.has_row(found, is_large, column.in_sql)
 
     columns = {name: each for name, each in columns_at_source(table, found).items() if not each.is_generated}
-    large = [
-        each.in_sql for each in columns.values() if null_when_unchanged(each, pipeline.modes) and can_be_large(each)
-    ]
+    # Only Debezium sends null for a large value that an update left alone.
+    nulled = [] if pipeline.file.slot_queue else [c for c in columns.values() if null_when_unchanged(c, pipeline.modes)]
+    large = [each.in_sql for each in nulled if can_be_large(each)]
     key = frozenset(columns[name].name for name in table.key if name in columns)
     return _Streamed(found, Need(key, frozenset(each.name for each in columns.values()), bool(large)), large)
 
@@ -64,17 +69,17 @@ def _streamed(catalog: Catalog, pipeline: Pipeline, table: Table, found: SourceT
 class _PublicationCheck:
     """The check of one publication. Each remedy is safe by itself, so they can be followed in any order."""
 
-    def __init__(self, planner: Planner, streamed: list[_Streamed], exists: bool) -> None:
+    def __init__(self, pipeline: Pipeline, planner: Planner, streamed: list[_Streamed], exists: bool) -> None:
         self._planner, self._catalog, self._own = planner, planner.catalog, planner.own
-        self._streamed, self._exists = streamed, exists
+        self._pipeline, self._streamed, self._exists = pipeline, streamed, exists
         self._subject, self._alter = f"Publication {self._own.name}", f"alter publication {quoted(self._own.name)}"
 
-    def findings(self, pipeline: Pipeline) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Finding]:
         for each in self._streamed:
             yield from self._check_declared(each)
         if not self._exists:
             # A slot reads each write with the catalog of its time, so it never passes one that had no publication.
-            remedy = slot_renewal(self._catalog, pipeline, "begin;", LOCK_TIMEOUT, *self._creation(), "commit;")
+            remedy = slot_renewal(self._catalog, self._pipeline, "begin;", LOCK_TIMEOUT, *self._creation(), "commit;")
             yield Finding(self._subject, "It does not exist.", f"{remedy} Or name yours in `publication`.")
             return
         declared = {each.table for each in self._streamed}
@@ -154,7 +159,8 @@ class _PublicationCheck:
         statements += plan.identity_statements
         if self._exists and not present:
             statements.append(adding)
-            then = f"Add it to the connector's table.include.list too. {then}"
+            if not self._pipeline.file.slot_queue:
+                then = f"Add it to the connector's table.include.list too. {then}"
         return f"{loss} {_in_one_transaction(statements, then)}".strip()
 
     def _sending_generated(self, plan: PublishingPlan) -> list[str]:

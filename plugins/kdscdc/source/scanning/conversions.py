@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kdscdc.db.quoting import literal
-from kdscdc.events.types import INTEGER_BITS, MONEY_AS_NUMBER, PRINTED, ColumnType
+from kdscdc.events.types import INTEGER_BITS, MONEY_AS_NUMBER, PRINTED, SLOT_ONLY, ColumnType
 
 _INTEGERS = {"int2": 16, "int4": 32, "int8": 64, "oid": 64}
 _NUMBERS = {*_INTEGERS, "numeric", "money"}
@@ -27,6 +27,7 @@ _READS = {
 }
 """The source's types that each of these declared families can take. A kind of text takes them all."""
 _PRINTED_READS = {kind: {kind.strip('"')} for kind in PRINTED} | {"inet": {"cidr", "inet"}, "json": {"json", "jsonb"}}
+_PRINTED_READS |= {kind: {kind} for kind in SLOT_ONLY - {"extension", "varbit"}}
 _FLOAT_RANGES = {"real": ("1e-45", "3.4028235e38"), "double precision": ("5e-324", "1.7976931348623157e308")}
 _ESCAPED_NUL = r"E'(?<!\\\\)((?:\\\\\\\\)*)\\\\u0000'"
 
@@ -63,12 +64,14 @@ def convert(column: str, source: SourceType, declared: ColumnType) -> Conversion
         value, fits = _convert(column, source, declared)
         return Conversion(f"case when {fits} then {value} end" if fits else value, fits)
     element = convert("_element", replace(source, array=False), replace(declared, array=False))
-    if element.value == "_element":
+    if element.value == "_element" or (declared.is_exact and declared.kind == "xml"):
         return Conversion(column)
     fits = element.fits and f"not exists (select from unnest({column}) as _element where not ({element.fits}))"
+    # A cast keeps an array's dimensions.
     if declared.family in ("integer", "numeric", "timestamp", "timestamptz") and source.name != "money":
-        # A cast keeps an array's dimensions.
         return Conversion(f"case when {fits or 'true'} then {column}::{declared} end", fits)
+    if declared.kind == "money":
+        return Conversion(f"case when {fits} then {column}::{MONEY_AS_NUMBER}[] end", fits)
     return Conversion(_each(column, lambda _: element.value), fits)
 
 
@@ -128,7 +131,7 @@ def _convert_printed(column: str, source: SourceType, declared: ColumnType) -> C
         case "money":
             # The source's locale would decide how it is printed.
             return _convert(column, source, MONEY_AS_NUMBER)
-        case "timetz":
+        case "timetz" if not declared.is_exact:
             return Conversion(f"({column} at time zone 'UTC')")
         case "xml":
             # Printing drops a document's declaration, and a cast to text does not.
@@ -138,12 +141,14 @@ def _convert_printed(column: str, source: SourceType, declared: ColumnType) -> C
 
 def comparable(value: str, declared: ColumnType) -> str:
     """A value of the declared type, without the differences that the stream does not carry."""
+    if declared.array and declared.is_exact:
+        return f"({value})::{MONEY_AS_NUMBER}[]" if declared.kind == "money" else f"({value})::text"
     if declared.array:
         element = replace(declared, array=False)
         if comparable("_element", element) == "_element":
             return f"({value})[:]"  # The stream drops an array's lower bound.
         return _each(value, lambda each: comparable(each, element))
-    if declared.kind == "numeric" and not declared.precision:
+    if declared.kind == "numeric" and not (declared.precision or declared.is_exact):
         return f"trim_scale({value})"
     if declared.kind == "interval" and not declared.keeps_hours:
         return f"justify_hours({value})"

@@ -1,6 +1,6 @@
 """A table's history: every distinct event but deletes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Literal
@@ -14,7 +14,7 @@ from kdscdc.db.write_queue import Send
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
 from kdscdc.events.event import Event, Gap, Key, as_text
-from kdscdc.events.position import Epoch, as_datetime, token_with_epoch_in_sql
+from kdscdc.events.position import Epoch, Position, as_datetime, token_with_epoch_in_sql
 from kdscdc.routing.router import touch_history
 from kdscdc.staging.rules.cells import REFUSED
 
@@ -40,11 +40,11 @@ def event_ids(event: Event) -> tuple[str, str]:
 
 
 def add_events(
-    recording: Recording, table: Table, events: Iterable[Event], on_conflict: OnConflict, send: Send
+    recording: Recording, table: Table, events: Sequence[Event], on_conflict: OnConflict, send: Send
 ) -> None:
     """Add those of the events that have a row's values."""
     columns, first_digests, distinct = list(table.columns), dict[tuple[Key, str], int](), {}
-    for event in events:
+    for event in _without_twins(events):
         if event.values and not event.hides and (at := event.position):
             plain, longer = event_ids(event)
             first = first_digests.setdefault((event.key, plain), at.digest)
@@ -59,6 +59,19 @@ def add_events(
         if on_conflict != "keep":
             # The history may have had them all, and its targets' rows must still be repaired.
             send(partial(touch_history, recording, table, table.key, list({key for key, _ in distinct})))
+
+
+def _without_twins(events: Sequence[Event]) -> Sequence[Event]:
+    """The events, less each change that came from Debezium and is among them from a slot too."""
+
+    def change(event: Event, at: Position) -> tuple[Key, bytes | None, int]:
+        return event.key, at.own_lsn, at.source_time // 1000
+
+    if len({event.position.by_commit for event in events if event.position}) < 2:
+        return events
+    placed = [(event, event.position) for event in events if event.position and event.values]
+    of_slot = {change(event, at) for event, at in placed if at.by_commit}
+    return [event for event, at in placed if at.by_commit or change(event, at) not in of_slot]
 
 
 def _refused_cells(columns: list[str], event: Event) -> dict[str, str | None]:

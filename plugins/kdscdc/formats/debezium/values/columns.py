@@ -27,7 +27,7 @@ _EQUAL_ONLY_IF_SAME = ({str}, {int}, {bool})
 """Unlike 1 and true, or 0.0 and -0.0."""
 
 
-def _uuids(texts: list[str]) -> list[str] | None:
+def plain_uuids(texts: list[str]) -> list[str] | None:
     return texts if f"{','.join(texts)},".encode().translate(_HEX_AS_ZERO) == _UUID * len(texts) else None
 
 
@@ -47,7 +47,7 @@ def _shortcut(column: ColumnType, schema: FieldSchema | None, indexed: bool) -> 
         return None
     if column.kind == "text" and not indexed:
         return _texts
-    return _uuids if column.kind == "uuid" else _moments if column.kind == "timestamptz" else None
+    return plain_uuids if column.kind == "uuid" else _moments if column.kind == "timestamptz" else None
 
 
 class ColumnDecoder:

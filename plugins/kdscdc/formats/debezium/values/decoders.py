@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kdscdc.events.event import Gap
-from kdscdc.events.types import PRINTED, ColumnType
+from kdscdc.events.types import PRINTED, SLOT_ONLY, ColumnType
 from kdscdc.formats.debezium.values.binary import bits_decoder, bytes_decoder
 from kdscdc.formats.debezium.values.conversions import needs_no_conversion, printer_for
 from kdscdc.formats.debezium.values.decimals import decimal_decoder, unsigned_decoder, without_trailing_zeros
@@ -87,6 +87,8 @@ def _own_decoder(column: ColumnType, schema: FieldSchema | None, modes: Modes) -
             return decode_json
         case kind if kind in PRINTED:
             return printed_decoder(column, schema, modes)
+        case kind if kind in SLOT_ONLY:
+            return _refusing(column, "Debezium's own form") if modes.connector else text_decoder(column, schema, modes)
         case _:
             assert column.kind == "uuid"
             return decode_uuid

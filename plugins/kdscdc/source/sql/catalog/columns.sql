@@ -26,6 +26,9 @@ select
     p.not_null, p.holds_domain, a.attgenerated <> '' as is_generated, a.attgenerated = 'v' as is_virtual,
     case when t.typtype = 'e' then t.oid end as enum_oid,
     array(select enumlabel::text from pg_enum where enumtypid = t.oid order by enumsortorder) as labels,
+    t.typtype = 'b' and exists (
+        select from pg_depend where classid = 'pg_type'::regclass and objid = t.oid and deptype = 'e'
+    ) as is_of_extension,
     -- As JSON, because these columns' names differ between versions.
     (select to_jsonb(c) from pg_collation as c where c.oid = a.attcollation and c.collprovider <> 'd') as collation
 from peeled as p

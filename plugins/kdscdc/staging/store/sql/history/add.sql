@@ -30,9 +30,26 @@ with added as (
             and starts_with(substr(s._event_id, 4), substr(v._plain_id, 4))
         limit 1
     ) as same on true
+    -- Debezium and a slot give one change two ids. Both end in the change's own LSN, and start with none below that.
+    left join lateral (
+        select t._event_id from (values ('c'), ('u')) as ops (op), staging.{{ table.history_table | name }} as t
+        where exists (
+                select from cdc.slots join cdc.sources using (pipeline)
+                where pipeline = %(pipeline)s and connector is not null
+            )
+            and ({{ table.key | names('t') }}) = ({{ table.key | names('v') }})
+            and t.source_database = %(source_database)s and left(v._plain_id, 1) in ('c', 'u')
+            and t._event_id >= ops.op || substr(v._plain_id, 2, 2) || right(v._plain_id, 16)
+            and t._event_id < ops.op || 'g'
+            and t._event_id <> v._plain_id and right(t._event_id, 18) = right(v._plain_id, 18)
+            and date_trunc('milliseconds', t._changed_at)
+                = timestamptz 'epoch' + v._changed_at / 1000 * interval '1 millisecond'
+        limit 1
+    ) as twin on true
+    where twin._event_id is null
     {% if table.excluded_columns %}
     -- The digest of an event depends on whether it came with its excluded columns, so its values must tell it.
-    where not exists (
+    and not exists (
         select from staging.{{ table.history_table | name }} as a
         where ({{ table.key | names('a') }}) = ({{ table.key | names('v') }}) and a.source_database = %(source_database)s
             and a._event_id >= substring(v._plain_id from '^.-?[^-]*')

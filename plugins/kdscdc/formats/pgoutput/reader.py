@@ -1,0 +1,249 @@
+"""Reading landed messages: sort them by their table's description, and then decode each table's into events."""
+
+import functools
+import itertools
+import operator
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+from more_itertools import sliced
+
+from kdscdc.events.event import Event, Gap, Key, Landed
+from kdscdc.events.places import Origin, Place, Places
+from kdscdc.events.position import DELETE_DIGEST, NO_DIGEST, Epoch, Position, epoch_at, postgres_token
+from kdscdc.events.reader import PlaceDecoding, Reader
+from kdscdc.events.refusals import RefusedError, printable
+from kdscdc.events.shapes import Shape
+from kdscdc.formats.pgoutput.messages import (
+    TRUNCATE,
+    DamagedChangeError,
+    SentRow,
+    Stamp,
+    first_line,
+    read_description,
+    read_rows,
+    split_message,
+)
+from kdscdc.formats.pgoutput.values import ColumnReader
+
+_DECODED_TOGETHER = 250
+_OPS = {ord("I"): "c", ord("U"): "u", ord("D"): "d"}
+
+Flaws = dict[int, Gap | RefusedError]
+"""Why some columns of a row have no value, by their place."""
+
+
+class PgoutputReader(Reader):
+    """Reads the messages that a replication slot has landed."""
+
+    def __init__(
+        self, places: Places, epochs: Mapping[str, Sequence[Epoch]], queue: str | None, notes_of: Reader | None = None
+    ) -> None:
+        """`queue` is the slot's, by which `source_databases` can name its database."""
+        super().__init__(places, notes_of)
+        self._epochs, self._queue = epochs, queue
+
+    def sort_by_place(self, landed: Sequence[Landed]) -> dict[Place, list[PlaceDecoding]]:
+        by_line: dict[bytes, list[Landed]] = defaultdict(list)
+        for one in landed:
+            by_line[first_line(one[1])].append(one)
+        by_place: dict[Place, list[PlaceDecoding]] = defaultdict(list)
+        for line, alike in by_line.items():
+            try:
+                table = read_description(line)
+                name = self.places.name_of(table.db, self._queue)
+                if place := self.places.find(Origin(table.db, table.table, table.schema, "postgresql"), name):
+                    by_place[place].append(functools.partial(self._decode, place, line, alike))
+            except RefusedError as refusal:
+                self.unread.update(dict.fromkeys((arrival for arrival, _ in alike), refusal.with_traceback(None)))
+        return by_place
+
+    def likeness(self, message: bytes, image: Literal["before", "after"]) -> bytes:
+        """None is needed: both halves of a key change are in one message."""
+        return b""
+
+    def _decode(self, place: Place, line: bytes, landed: Sequence[Landed]) -> list[Event]:
+        rows = _row_reader(place.shape, line)
+        self.unknown_columns.update((place.shape.name, printable(name)) for name in rows.undeclared)
+        changes = _ChangeReader(place, rows, self._epochs.get(place.log, ()), self.unread)
+        return [event for some in sliced(landed, _DECODED_TOGETHER) for event in changes.events(some)]
+
+
+class _RowReader:
+    """Reads the rows that were sent under one description into the declared columns' values."""
+
+    def __init__(self, shape: Shape, sent: Mapping[str, str]) -> None:
+        self._shape, self.width = shape, len(sent)
+        self.undeclared = sent.keys() - {name for column in shape.columns for name in shape.names_of(column)}
+        self._columns: list[tuple[int, ColumnReader] | None] = []
+        """For each declared column that was sent, its place in a sent row and its reader."""
+        for index, (column, declared) in enumerate(shape.columns.items()):
+            if name := next((each for each in shape.names_of(column) if each in sent), None):
+                uses = {"is_indexed": column in shape.indexed, "is_placing": index in shape.placing}
+                self._columns.append((list(sent).index(name), ColumnReader(declared, sent[name], **uses)))
+            else:
+                self._columns.append(None)
+
+    def read(self, rows: Sequence[SentRow], count: int | None = None) -> tuple[list[Key], dict[int, Flaws]]:
+        """The values of each row's first `count` columns or of all, and the flaws of some by the row's number."""
+        sent = list(zip(*[row.texts for row in rows], strict=True))
+        with_unchanged = [(number, row.unchanged) for number, row in enumerate(rows) if row.unchanged]
+        columns, flaws = list[Sequence[Any]](), defaultdict[int, Flaws](dict)
+        for index, column in enumerate(self._columns[:count] if rows else ()):
+            lacking: dict[int, Gap | RefusedError]
+            if column:
+                place, reader = column
+                values, refused = reader.read(sent[place])
+                lacking = {number: Gap.UNCHANGED for number, places in with_unchanged if place in places}
+            else:
+                values, refused, lacking = [None] * len(rows), {}, dict.fromkeys(range(len(rows)), Gap.ABSENT)
+            if index in self._shape.placing and None in values:
+                name = list(self._shape.columns)[index]
+                nulls = lacking if name in self._shape.nullable else [n for n, v in enumerate(values) if v is None]
+                lacking = {number: self._refusal(index, self._shape.why_needed(name)) for number in nulls}
+            lacking |= {number: self._refusal(index, why) for number, why in refused.items()}
+            for number, why in lacking.items():
+                flaws[number][index] = why
+            columns.append(values)
+        return list(zip(*columns, strict=True)), flaws
+
+    def key_of(self, row: SentRow) -> Key | None:
+        """The key of a row that may be cut short, if it has one."""
+        whole = SentRow(row.letter, [*row.texts, *[None] * (self.width - len(row.texts))], [])
+        [key], flaws = self.read([whole], self._shape.key_size)
+        return None if flaws else key
+
+    def may_differ_in_key(self, old: SentRow, new: SentRow) -> bool:
+        places = (column[0] for column in self._columns[: self._shape.key_size] if column)
+        return any(old.texts[place] != new.texts[place] for place in places)
+
+    def _refusal(self, index: int, why: object) -> RefusedError:
+        column = f"{self._shape.name}.{list(self._shape.columns)[index]}"
+        return RefusedError("malformed", f"Column {column} cannot be stored: {why}.", self._shape.name)
+
+
+@functools.lru_cache(256)
+def _row_reader(shape: Shape, line: bytes) -> _RowReader:
+    return _RowReader(shape, read_description(line).columns)
+
+
+class _SentChange(msgspec.Struct, gc=False):
+    arrival: int
+    op: str
+    stamp: Stamp
+    rows: list[SentRow]
+
+
+class _ChangeReader:
+    """Makes the events of one place, from messages that have one description."""
+
+    def __init__(
+        self, place: Place, rows: _RowReader, epochs: Sequence[Epoch], unread: dict[int, RefusedError]
+    ) -> None:
+        self._shape, self._database = place.shape, place.source_database
+        self._rows, self._epochs, self._unread = rows, epochs, unread
+
+    def events(self, landed: Sequence[Landed]) -> list[Event]:
+        events: list[Event] = []
+        writes, deletes = list[_SentChange](), list[_SentChange]()
+        for arrival, message in landed:
+            try:
+                stamp, change = split_message(message)
+                if change == TRUNCATE:
+                    events.append(self._event(_SentChange(arrival, "t", stamp, []), (), (), DELETE_DIGEST))
+                    continue
+                rows = read_rows(change, self._rows.width)
+                op = _OPS[change[0]]
+                (deletes if op == "d" else writes).append(_SentChange(arrival, op, stamp, rows))
+            except DamagedChangeError as refusal:
+                events += self._hiding(_SentChange(arrival, "u", stamp, list(refusal.rows)), refusal)
+            except RefusedError as refusal:
+                self._refuse(arrival, refusal)
+        if not (events or deletes):
+            return self._of_writes(writes)
+        all_events = itertools.chain(events, self._of_writes(writes), self._of_deletes(deletes))
+        return sorted(all_events, key=operator.attrgetter("arrival"))
+
+    def _of_writes(self, changes: list[_SentChange]) -> list[Event]:
+        new_rows = [change.rows[0] if len(change.rows) == 1 else _completed(*change.rows) for change in changes]
+        rows, flaws = self._rows.read(new_rows)
+        events, key_size = [], self._shape.key_size
+        for number, (change, new, values) in enumerate(zip(changes, new_rows, rows, strict=True)):
+            event = self._event(change, values[:key_size], values, zlib.crc32(new.sent))
+            if len(change.rows) > 1 and (departure := self._departure(event, change.rows[0], new)):
+                events.append(departure)
+            if number not in flaws:
+                events.append(event)
+            elif refusal := self._refusal_of_key(flaws[number]):
+                self._refuse(change.arrival, refusal)
+            else:
+                events.append(_with_flaws(event, flaws[number], self._shape))
+        return events
+
+    def _of_deletes(self, changes: list[_SentChange]) -> list[Event]:
+        keys, flaws = self._rows.read([change.rows[0] for change in changes], self._shape.key_size)
+        for number, found in flaws.items():
+            self._refuse(changes[number].arrival, self._refusal_of_key(found))
+        pairs = enumerate(zip(changes, keys, strict=True))
+        return [self._event(change, key, (), DELETE_DIGEST) for number, (change, key) in pairs if number not in flaws]
+
+    def _departure(self, event: Event, old: SentRow, new: SentRow) -> Event | None:
+        """For an update that changed the declared key, the delete of the old key. The event gets it too."""
+        if not self._rows.may_differ_in_key(old, new) or (key := self._rows.key_of(old)) in (None, event.key):
+            return None
+        assert key and event.position
+        if old.letter == b"O":
+            # Nothing need keep such a table's key unique within a statement, so rows can trade keys.
+            left = msgspec.structs.replace(event.position, digest=zlib.crc32(old.sent), left_key=True)
+            event.position = msgspec.structs.replace(event.position, took_key=True)
+        else:
+            left, event.op = msgspec.structs.replace(event.position, digest=DELETE_DIGEST), "c"
+        event.departure = msgspec.structs.replace(event, op="d", key=key, values=(), position=left)
+        return event.departure
+
+    def _hiding(self, change: _SentChange, refusal: RefusedError) -> list[Event]:
+        """For a damaged change, the event that hides its row, if the key can be read."""
+        refusal = RefusedError(refusal.reason, refusal.detail, self._shape.name)
+        for row in reversed(change.rows):
+            if key := self._rows.key_of(row):
+                values = (*key, *[None] * (len(self._shape.columns) - len(key)))
+                return [self._event(change, key, values, NO_DIGEST).hiding(refusal, set(range(len(key))))]
+        self._refuse(change.arrival, refusal)
+        return []
+
+    def _event(self, change: _SentChange, key: Key, values: Sequence[Any], digest: int) -> Event:
+        commit_lsn, commit_time, send_time, lsn = change.stamp
+        epoch = epoch_at(self._epochs, commit_time, send_time) if self._epochs else 0
+        position = Position(
+            postgres_token(epoch, commit_lsn, lsn, True), commit_time, digest, send_time, by_commit=True
+        )
+        coordinates = b'{"commit_lsn":%d,"lsn":%d}' % (commit_lsn, lsn)
+        return Event(self._shape.name, self._database, change.op, key, values, position, coordinates, change.arrival)
+
+    def _refusal_of_key(self, flaws: Flaws) -> RefusedError | None:
+        found = (why for index, why in flaws.items() if index < self._shape.key_size)
+        return next((why for why in found if isinstance(why, RefusedError)), None)
+
+    def _refuse(self, arrival: int, refusal: RefusedError | None) -> None:
+        assert refusal
+        refusal.table = self._shape.name
+        self._unread[arrival] = refusal.with_traceback(None)
+
+
+def _completed(old: SentRow, new: SentRow) -> SentRow:
+    """An update's new row, with those of its unchanged values that the old row has."""
+    if known := [place for place in new.unchanged if old.texts[place] is not None]:
+        for place in known:
+            new.texts[place] = old.texts[place]
+            new.unchanged.remove(place)
+        new.sent = new.written()
+    return new
+
+
+def _with_flaws(event: Event, flaws: Flaws, shape: Shape) -> Event:
+    gaps = {index: why for index, why in flaws.items() if isinstance(why, Gap)}
+    refusals = {index: why for index, why in flaws.items() if isinstance(why, RefusedError)}
+    return event.with_flaws(gaps, refusals, shape.placing)
