@@ -222,9 +222,8 @@ class Pipeline:
             indexed = {*table.key, *table.route_columns}.union(*trees)
             required = tuple(list(table.columns).index(column) for column in table.route_columns)
             source = (table.source_schema, table.per_schema, table.source_table)
-            shapes.append(
-                Shape(table.name, *source, table.columns, len(table.key), required, indexed, table.former_names)
-            )
+            how_sent = (required, indexed, table.former_names, table.nullable_route)
+            shapes.append(Shape(table.name, *source, table.columns, len(table.key), *how_sent))
         return shapes
 
 

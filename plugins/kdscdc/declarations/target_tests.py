@@ -69,27 +69,36 @@ def with_routes(input_: Input, given: Mapping[str, list[Row]]) -> list[Row]:
     rows = []
     for row in given.get(input_.name, []):
         routed = _route(input_.table, row, given) if input_.table.routed else {}
+        if _is_ignored(input_.table, row, given):
+            continue
         offered = {"source_database": "test"} | routed
         rows.append({column: value for column, value in offered.items() if column in input_.columns} | row)
     return rows
 
 
+def _is_ignored(table: Table, row: Row, given: Mapping[str, list[Row]]) -> bool:
+    if any(row.get(column, "") is None for column in table.nullable_route):
+        return table.when_null == "ignored"
+    return bool(table.parent and (parent := _parent_of(table, row, given)) and _is_ignored(table.parent, parent, given))
+
+
+def _parent_of(table: Table, row: Row, given: Mapping[str, list[Row]]) -> Row | None:
+    assert table.parent
+    link, candidates = [row.get(column) for column in table.link], reversed(given.get(table.parent.name, []))
+    return next((each for each in candidates if [each.get(column) for column in table.parent.key] == link), None)
+
+
 def _route(table: Table, row: Row, given: Mapping[str, list[Row]]) -> dict[str, Any]:
     """The columns that routing would give a row. With no mapping, a day is one of UTC."""
     route: dict[str, Any] = {"tenant_id": DEFAULT_TENANT}
+    if any(row.get(column, "") is None for column in table.nullable_route):
+        return {"tenant_id": None}
     if table.tenant:
         route["tenant_id"] = route[table.tenant] = row.get(table.tenant) or row.get("tenant_id") or DEFAULT_TENANT
         if table.business_date and isinstance(moment := row.get(table.business_date), str):
             route["business_date"] = moment
-    elif parent := table.parent:
-        link = [row.get(column) for column in table.link]
-        for candidate in given.get(parent.name, []):
-            if [candidate.get(column) for column in parent.key] == link:
-                inherited = _route(parent, candidate, given) | candidate
-                shared = ("tenant_id", "business_date", "company_id", "timezone", "day_starts_at")
-                route = {
-                    column: inherited[column]
-                    for column in shared
-                    if column in inherited and column not in table.columns
-                }
+    elif table.parent and (parent := _parent_of(table, row, given)):
+        inherited = _route(table.parent, parent, given) | parent
+        shared = ("tenant_id", "business_date", "company_id", "timezone", "day_starts_at")
+        route = {column: inherited[column] for column in shared if column in inherited and column not in table.columns}
     return route

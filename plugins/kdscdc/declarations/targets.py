@@ -247,7 +247,17 @@ class Target:
     @property
     def requires_tenant(self) -> bool:
         is_partitioned_by_it = self.partition is not None and self.partition.by == "tenant"
-        return self.has_tenant and (is_partitioned_by_it or not self.declared.across_tenants)
+        return self.has_tenant and (is_partitioned_by_it or not (self.declared.across_tenants or self.has_shared_rows))
+
+    @property
+    def has_shared_rows(self) -> bool:
+        """Whether it may have rows that are made of shared rows alone, and so have a null tenant."""
+        return self.derived.has_shared_rows and self.divides_by_tenant
+
+    @property
+    def shows_shared_rows(self) -> bool:
+        """Whether tenants' roles read its rows with a null tenant. A tenant's deleted document has one too."""
+        return self.has_shared_rows and not self.collection
 
     @cached_property
     def divides_by_tenant(self) -> bool:
@@ -301,5 +311,6 @@ class Target:
             is_documents=bool(self.collection),
             definition=self.definition,
             selected=self.columns[:-1] if self.derived.adds_tenant else self.columns,
+            has_shared_rows=self.has_shared_rows,
             tenant_alias=self.derived.tenant_alias if self.divides_by_tenant else None,
         )

@@ -58,5 +58,5 @@ def _crossing(warehouse: Warehouse, target: Target, link: Link) -> list[str]:
     return found
 
 
-def _row(table: str, key: list[str | None], tenant: str) -> str:
-    return f"{table} {shown(key) or 'row'} of tenant {tenant}"
+def _row(table: str, key: list[str | None], tenant: str | None) -> str:
+    return f"{table} {shown(key) or 'row'} of " + ("all tenants" if tenant is None else f"tenant {tenant}")
