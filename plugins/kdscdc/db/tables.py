@@ -108,6 +108,20 @@ _table(
     owner="intake.polls",
 )
 _table(
+    "slots",
+    _key("pipeline"),
+    _required("name"),
+    _required("database"),
+    _required("server"),
+    _required("condition"),
+    _optional("landed_lsn", BigInteger),
+    _optional("held_bytes", BigInteger),
+    _optional("limit_bytes", BigInteger),
+    _stamp("seen_at"),
+    _optional("skipped_at", _MOMENT),
+    owner="intake.slot_states",
+)
+_table(
     "queue_offsets",
     _key("pipeline"),
     _key("queue"),

@@ -23,8 +23,8 @@ from kdscdc.events.places import Claim, Places
 from kdscdc.events.position import Epoch
 from kdscdc.events.reader import Reader
 from kdscdc.events.shapes import Shape
-from kdscdc.formats.debezium.reader import DebeziumReader
 from kdscdc.formats.debezium.values.encoding import Modes
+from kdscdc.formats.mixed import MixedReader
 from kdscdc.settings import Settings
 
 _NO_CONTENT = {"uuid", "smallint", "integer", "bigint", "date", "timestamp", "timestamptz"}
@@ -209,7 +209,7 @@ class Pipeline:
     def reader(self, epochs: Mapping[str, Sequence[Epoch]], claims: dict[str, Claim]) -> Reader:
         """A reader of its messages. `epochs` and `claims` are by source database."""
         places = Places(self.shapes, self.file.source_databases, self.file.ignored_tables, claims)
-        return DebeziumReader(places, self.modes, epochs)
+        return MixedReader(places, self.modes, epochs, self.file.slot_queue)
 
     @cached_property
     def shapes(self) -> list[Shape]:

@@ -13,6 +13,7 @@ from kdscdc.declarations.targets import Target
 from kdscdc.inspection import quarantine, unresolved
 from kdscdc.inspection.flawed_rows import Flawed, hidden_rows, rows_lacking_values
 from kdscdc.inspection.unresolved import Unresolved
+from kdscdc.intake.slot_states import SlotState, slot_state
 from kdscdc.publishing.destination import Backlog
 from kdscdc.publishing.destinations import destination_of
 from kdscdc.routing.sweeps import Unfinished, unfinished
@@ -64,6 +65,8 @@ class Status:
     last_landed_at: datetime | None
     source_lag_seconds: float | None
     """From the newest change at the source to its staging, in the last batch."""
+    slot: SlotState | None
+    """None unless the pipeline reads a replication slot, and that has been seen."""
     unstaged_messages: int
     unstaged_seconds: float
     targets: dict[str, TargetStatus]
@@ -124,6 +127,7 @@ def _read_status(warehouse: Warehouse) -> Status:
     return Status(
         last_landed_at=last_landed_at,
         source_lag_seconds=source_lag,
+        slot=slot_state(warehouse),
         unstaged_messages=unstaged,
         unstaged_seconds=unstaged_seconds,
         targets={name: _target_status(warehouse, each) for name, each in warehouse.pipeline.targets.items()},
