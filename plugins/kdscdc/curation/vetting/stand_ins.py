@@ -120,11 +120,11 @@ def _stand_in(column: ColumnType, modes: Modes) -> StandIn | None:
             return _HSTORE
         case "ltree":
             return _LTREE
-        case "timetz":
+        case "timetz" if not column.is_exact:
             return _TIMETZ
         case "interval" if not column.keeps_hours:
             return _INTERVAL
-        case "numeric" if not column.precision and modes.decimal != "string":
+        case "numeric" if not (column.precision or column.is_exact) and modes.decimal != "string":
             return _NUMERIC
     return None
 
