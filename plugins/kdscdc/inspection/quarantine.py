@@ -40,6 +40,16 @@ def by_reason(warehouse: Warehouse) -> dict[str, int]:
     return dict(warehouse.execute(query).fetchall())
 
 
+def quarantined_tables(warehouse: Warehouse, reason: str) -> list[str]:
+    """The tables that have something in quarantine for this reason."""
+    found = warehouse.execute(
+        "select distinct table_name from cdc.quarantined "
+        "where pipeline = %(pipeline)s and reason = %(reason)s and table_name is not null order by 1",
+        reason=reason,
+    )
+    return [table for (table,) in found]
+
+
 def show(connection: Connection, message_id: int) -> tuple[Quarantined, bytes]:
     query = "select r.*, q.body from cdc.quarantined as r join cdc.quarantine as q using (id) where id = %s"
     for row in connection.execute(query, (message_id,), binary=True):

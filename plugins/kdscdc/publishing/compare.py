@@ -10,6 +10,7 @@ from more_itertools import chunked
 
 from kdscdc.curation.refreshing.drift import Drift
 from kdscdc.curation.refreshing.selection import Portion
+from kdscdc.curation.writing.set_aside import shown
 from kdscdc.db.connection import Connection
 from kdscdc.db.locks import collection_lock, locked
 from kdscdc.declarations.targets import Target
@@ -43,7 +44,7 @@ def compare_index(connection: Connection, index: SearchIndex, target: Target, *,
             wrong = [each for each in chunk if not each.waiting]
             drift.waiting += len(chunk) - len(wrong)
             for each in wrong:
-                drift.add(each.kind, each.id)
+                drift.add(each.kind, shown(target.masked(["id"], [each.id])))
             if repair and collection:
                 index.upsert(collection, [each.document for each in wrong if each.document])
                 index.delete(collection, [each.id for each in wrong if not each.document])

@@ -8,7 +8,7 @@ from kdscdc.events.position import as_datetime
 from kdscdc.inspection.commands import ASK, command
 from kdscdc.inspection.health.problem import EXAMPLES, Loss, Problem, listed
 from kdscdc.inspection.health.snapshots import snapshot_remedy
-from kdscdc.inspection.quarantine import list_quarantined
+from kdscdc.inspection.quarantine import list_quarantined, quarantined_tables
 from kdscdc.inspection.status import Status
 from kdscdc.intake.exclusions import stored_exclusions
 from kdscdc.staging.records.source_databases import source_databases
@@ -61,7 +61,8 @@ def _quarantined(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 "select max(exhausted_at) from cdc.unresolved where pipeline = %(pipeline)s"
             )
             loss = Loss("retries-exhausted", latest)
-        yield Problem(True, text, quarantine_remedy(pipeline, reason), loss)
+        tables = quarantined_tables(warehouse, reason)
+        yield Problem(True, text, quarantine_remedy(pipeline, reason), loss, tables=tables)
 
 
 def _not_purged(warehouse: Warehouse) -> Iterator[Problem]:
@@ -69,7 +70,7 @@ def _not_purged(warehouse: Warehouse) -> Iterator[Problem]:
     unfinished = stored.purge.tables if stored.purge and stored.purge.stretches else []
     if tables := sorted({*stored.lacking(warehouse), *unfinished}):
         text = f"Values of the excluded columns of {', '.join(tables)} may still be stored."
-        yield Problem(True, text, f"Run {command('db upgrade')}, which removes them.")
+        yield Problem(True, text, f"Run {command('db upgrade')}, which removes them.", tables=tables)
 
 
 def _in_doubt(warehouse: Warehouse) -> Iterator[Problem]:
@@ -80,7 +81,7 @@ def _in_doubt(warehouse: Warehouse) -> Iterator[Problem]:
         dismiss = f"If the rows are right as they are, run {command('sources dismiss', each.log, pipeline=pipeline)}."
         if each.cause != "restart":
             cause = "Two events of each have no position or time that tells which is newer."
-            yield Problem(True, f"{rows} {cause}", f"To be sure, {snapshot} {dismiss}")
+            yield Problem(True, f"{rows} {cause}", f"To be sure, {snapshot} {dismiss}", tables=[each.table.name])
         else:
             cause = (
                 f"The log of {each.log} restarted, and an event of each lost by position although it was sent later."
@@ -88,4 +89,5 @@ def _in_doubt(warehouse: Warehouse) -> Iterator[Problem]:
             new_epoch = command(
                 "sources new-epoch", each.log, since=as_datetime(each.since).isoformat(), pipeline=pipeline
             )
-            yield Problem(True, f"{rows} {cause}", f"If those events are the newer ones, run {new_epoch}. {dismiss}")
+            remedy = f"If those events are the newer ones, run {new_epoch}. {dismiss}"
+            yield Problem(True, f"{rows} {cause}", remedy, tables=[each.table.name])

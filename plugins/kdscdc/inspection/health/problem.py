@@ -26,6 +26,11 @@ class Problem:
     """It names the rows and the cause, and never a row's content."""
     remedy: str
     loss: Loss | None = None
+    tables: Sequence[str] = ()
+    """With `targets` and `destinations`, where it lies. One that names none concerns the whole pipeline."""
+    targets: Sequence[str] = ()
+    destinations: Sequence[str] = ()
+    """Each by the name of the target that is published there."""
 
 
 def duration(seconds: float) -> str:

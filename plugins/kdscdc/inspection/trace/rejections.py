@@ -19,4 +19,6 @@ def rejection(connection: Connection, target: Target, database: str, keys: Seque
         "order by key limit 1",
         {"target": target.name, "database": database, "keys": [Jsonb(list(key)) for key in keys]},
     )
-    return next((f"{place} cannot hold row {shown(key)}: {reason.rstrip('.')}." for place, key, reason in found), None)
+    for place, key, reason in found:
+        return f"{place} cannot hold row {shown(target.masked(target.key, key))}: {reason.rstrip('.')}."
+    return None

@@ -43,7 +43,8 @@ def differences(
             copies = [each[1:] for each in sides if not isinstance(each, ShippedRow)]
             if kind := _kind(shape, ours, copies):
                 key = ours.address.identity[: len(shape.layout.key)] if ours else _key_of(shape, copies[0])
-                yield RedshiftDifference(kind, shown(key), ours and ours.address, row_id in waiting)
+                named = shown(shape.target.masked(shape.layout.key, key))
+                yield RedshiftDifference(kind, named, ours and ours.address, row_id in waiting)
 
 
 def _kind(shape: RedshiftShape, ours: ShippedRow | None, copies: Sequence[Sequence[Any]]) -> str | None:

@@ -1,0 +1,1 @@
+alter table cdc.curations add column lag_seconds double precision;
