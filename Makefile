@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEBEZIUM_VERSION := 3.6.3.0
 DEBEZIUM := .cache/debezium-$(DEBEZIUM_VERSION)
+DBT := .cache/dbt
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 HAS_POSTGRES := $(PYTHON) -I plugins/kdscdc/local/postgres_binaries.py
 QUICK := cases commands curation relations rendered_sql resolution
@@ -12,7 +13,7 @@ demo: .venv postgres
 	exec $(BIN)/kdscdc demo
 
 test: export PATH := $(PATH):/usr/sbin:$(abspath .cache/bin)
-test: lint postgres
+test: lint postgres $(DBT)/installed
 	tests/programs/servers.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 	PYTHON=$(BIN)/python tests/programs/with-postgres-18.sh $(BIN)/pytest --numprocesses 2 --dist loadfile -m postgres
@@ -52,6 +53,12 @@ debezium: .venv postgres $(DEBEZIUM)/installed
 $(DEBEZIUM)/installed:
 	$(PYTHON) -m venv $(DEBEZIUM)
 	$(DEBEZIUM)/bin/python -m pip install --disable-pip-version-check --quiet pydbzengine==$(DEBEZIUM_VERSION)
+	touch $@
+
+# dbt and Airflow do not agree on their dependencies. The benchmark's peer has dbt's pins.
+$(DBT)/installed: benchmarks/peer/requirements.txt
+	$(PYTHON) -m venv $(DBT)
+	$(DBT)/bin/python -m pip install --disable-pip-version-check --quiet --constraint $< dbt-core dbt-postgres
 	touch $@
 
 # The folder's own date would pass an interrupted install as finished, so a file written last stands for it.

@@ -52,7 +52,7 @@ def grant(
             say(f"Role {role} may read {_whose_rows(each)}.")
             if doubt := _doubt(warehouse, each):
                 say(f"{doubt}, so check its spelling.", style="yellow")
-        for target in (each for each in warehouse.pipeline.targets if each in closed):
+        for target in (each.name for each in warehouse.pipeline.own_targets if each.name in closed):
             say(f"It cannot read {target}: {closed[target]}.")
 
 

@@ -65,7 +65,10 @@ def _print_status(pipeline: Pipeline, status: Status, problems: list[Problem], i
     )
     say(f"Lag {duration(status.lag_seconds)}. {status.unstaged_messages} messages wait to be staged.{source}")
     say(f"{status.tenant_unresolved} rows are unresolved, and {status.quarantined} messages or rows are quarantined.")
-    _print_targets(status.targets, in_full)
+    listed_targets = pipeline.targets.values() if in_full else pipeline.own_targets
+    _print_targets({each.name: status.targets[each.name] for each in listed_targets}, in_full)
+    if pipeline.checks:
+        say(f"Checks on live rows: {len(pipeline.checks)}.")
     if status.proofs or status.has_source_connection:
         _print_proofs(list(pipeline.tables), status, in_full)
     if status.unresolved and (in_full or unhealthy):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kdscdc.db.connection import translated_errors
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.dbt.project import are_unchanged
 from kdscdc.declarations.files import files_under
 from kdscdc.declarations.pipeline import Pipeline, load_pipeline, pipeline_names
 from kdscdc.errors import KdscdcError
@@ -31,7 +32,7 @@ class ShownProject:
         """The pipelines that the user may see. One that does not load names no DAG, so only readers of all see it."""
         try:
             settings = self._settings()
-            declared = _load(settings, _file_versions(settings.project_dir / "include"))
+            declared = _load(settings)
         except KdscdcError:
             if may_read(ANY_DAG):
                 raise
@@ -56,13 +57,21 @@ def _file_versions(include: Path) -> frozenset[tuple[Path, int, int]]:
     return frozenset((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files if path.exists())
 
 
-@lru_cache(maxsize=1)
-def _load(settings: Settings, _versions: object) -> dict[str, Declared]:
+def _load(settings: Settings) -> dict[str, Declared]:
     """Each pipeline, or its mistake. Parsing takes longer than a page may, so it is kept until a file changes."""
+    kept = _kept_for(settings, _file_versions(settings.project_dir / "include"))
     declared: dict[str, Declared] = {}
     for name in pipeline_names(settings):
         try:
-            declared[name] = load_pipeline(name, settings)
+            if name not in kept or not are_unchanged(kept[name].dbt_files):
+                kept[name] = load_pipeline(name, settings)
+            declared[name] = kept[name]
         except (KdscdcError, OSError) as error:
             declared[name] = KdscdcError(f"{error}\nMend the file; {command('check', pipeline=name)} tests it.")
     return declared
+
+
+@lru_cache(maxsize=1)
+def _kept_for(_settings: Settings, _versions: object) -> dict[str, Pipeline]:
+    """Where the pipelines are kept that were read from the files in this state."""
+    return {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
@@ -18,6 +18,9 @@ from kdscdc.flow import LIVE_LOCK_SECONDS
 from kdscdc.orchestration import signals
 from kdscdc.orchestration.context import clear_number, is_cleared_past_retention, required_xcom, run_of
 from kdscdc.orchestration.hooks import open_warehouse
+
+if TYPE_CHECKING:
+    from airflow.providers.openlineage.extractors import OperatorLineage
 
 CHANGED_KEYS_TASK = "resolve_tenants"
 
@@ -47,6 +50,13 @@ class CurateOperator(BaseOperator):
         """The SQL is shown, and never goes through Airflow's Jinja: braces in a SELECT are just text."""
         self.select = self.target.select.text
         self.sql = preview(self.pipeline, self.target)
+
+    def get_openlineage_facets_on_start(self) -> "OperatorLineage":
+        """Airflow's OpenLineage provider calls this, also for the task's end."""
+        from kdscdc.orchestration.openlineage import lineage_of
+
+        with open_warehouse(self.pipeline) as warehouse:
+            return lineage_of(warehouse, self.target)
 
     def execute(self, context: Context) -> dict[str, int]:
         changed = ChangedKeys.from_json(required_xcom(context, CHANGED_KEYS_TASK))

@@ -12,6 +12,7 @@ from pathlib import Path
 import sqlglot
 
 import kdscdc
+from kdscdc.declarations.dbt.project import are_unchanged
 from kdscdc.declarations.files import files_under
 from kdscdc.declarations.pipeline import Pipeline, load_pipeline
 from kdscdc.settings import Settings
@@ -24,7 +25,7 @@ _PARSING_CODE = ("declarations", "lineage", "formats", "events")
 def parsed_pipeline(name: str, settings: Settings, cache: Path) -> Pipeline:
     """The pipeline as `load_pipeline` gives it. The folder `cache` keeps the result, and may be lost or read-only."""
     file, state = cache / f"{name}.pickle", _state_of_files(name, settings)
-    if found := _read(file, state):
+    if (found := _read(file, state)) and are_unchanged(found.dbt_files):
         return replace(found, settings=settings)
     pipeline = load_pipeline(name, settings)
     # A file that was edited meanwhile may have been parsed in either state.

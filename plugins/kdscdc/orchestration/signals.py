@@ -66,6 +66,6 @@ def report_status(pipeline: Pipeline, status: Status, healthy: bool) -> None:
         "tenant_unresolved": status.tenant_unresolved,
         "quarantined": status.quarantined,
     }
-    gauges |= {f"{name}.backlog_keys": target.backlog_keys for name, target in status.targets.items()}
+    gauges |= {f"{each.name}.backlog_keys": status.targets[each.name].backlog_keys for each in pipeline.own_targets}
     for name, value in gauges.items():
         stats.gauge(f"kdscdc.{pipeline.name}.{name}", value)

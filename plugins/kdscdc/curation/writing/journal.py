@@ -38,11 +38,12 @@ class Counts:
 
 def record_success(connection: Connection, target: Target, run: Run, counts: Counts, is_by_steps: bool = False) -> None:
     """Record a curation, as the last thing in its transaction. One that was not by steps makes any steps outdated."""
+    awaits_event = bool(counts.written) and not target.check
     connection.execute(
         "insert into cdc.curations (target, dag_id, run_id, keys_in, inserted, updated, deleted, unchanged, "
         "unreported, by_steps, seconds) "
         "values (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, extract(epoch from clock_timestamp() - now()))",
-        (target.name, run.dag_id, run.run_id, *vars(counts).values(), bool(counts.written), is_by_steps),
+        (target.name, run.dag_id, run.run_id, *vars(counts).values(), awaits_event, is_by_steps),
     )
 
 

@@ -11,6 +11,7 @@ from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Target
 from kdscdc.inspection.commands import command
+from kdscdc.inspection.health.checks import failing_checks
 from kdscdc.inspection.health.problem import EXAMPLES, Loss, Problem, duration, listed
 from kdscdc.inspection.status import Status, TargetStatus
 from kdscdc.inspection.verify import stale_targets
@@ -20,10 +21,10 @@ def backlog_remedy(pipeline: Pipeline) -> str:
     return f"See that {pipeline.live_dag_id} is running, or run {command('reevaluate', pipeline=pipeline.name)}."
 
 
-def stale_remedy(pipeline: Pipeline, target: Target, stale: Collection[Target]) -> str:
-    """How to rebuild a target, with the stale ones that it reads: alone, it would only copy their old rows."""
-    names = [each.name for each in pipeline.upstream(target) if each in stale]
-    refresh = command("refresh", target=[*names, target.name], pipeline=pipeline.name)
+def stale_remedy(pipeline: Pipeline, target: Target | None, stale: Collection[Target]) -> str:
+    """How to rebuild all targets, or one with the stale ones that it reads: alone, it would copy their old rows."""
+    named = [*(each for each in pipeline.upstream(target) if each in stale), target] if target else []
+    refresh = command("refresh", target=[each.name for each in named], pipeline=pipeline.name)
     return f"{pipeline.dag_prefix}_health triggers the rebuild. Or run {refresh}."
 
 
@@ -52,7 +53,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         elif error := figures.error or (target in stale and fitting_error(warehouse.connection, target)):
             remedy = f"Mend its SELECT. The next run of {pipeline.live_dag_id} catches up."
             yield Problem(True, error, remedy)
-        elif figures.backlog_seconds > limit:
+        elif figures.backlog_seconds > limit and not target.check:
             behind = duration(figures.backlog_seconds)
             text = f"Target {name} is {behind} behind. Keys waiting: {figures.backlog_keys:,}."
             yield Problem(True, text, backlog_remedy(pipeline))
@@ -64,12 +65,29 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 f"Target {name} reads whole groups for each change, because its steps fail: {figures.steps_failure}.",
                 f"Its rows are right. It tries again each hour, and at {command('db upgrade')}.",
             )
-        if target in stale:
+        if target in stale and not target.check:
             yield Problem(
                 _stale_seconds(warehouse, target, figures) > limit,
                 f"Target {name} is stale: it is new or edited, and not rebuilt yet.",
                 stale_remedy(pipeline, target, stale),
             )
+    yield from _late_checks(warehouse, status, stale)
+    yield from failing_checks(warehouse, stale)
+
+
+def _late_checks(warehouse: Warehouse, status: Status, stale: Collection[Target]) -> Iterator[Problem]:
+    """One problem for all the checks that are behind, and one for all that are stale: there may be hundreds."""
+    pipeline = warehouse.pipeline
+    limit = pipeline.settings.max_lag_seconds + pipeline.settings.schedule_gap_seconds
+    figures = {target: status.targets[target.name] for target in pipeline.checks}
+    if behind := [target.name for target, each in figures.items() if each.backlog_seconds > limit and not each.error]:
+        yield Problem(True, f"These checks are behind: {listed(behind, len(behind))}.", backlog_remedy(pipeline))
+    if new := [target for target in figures if target in stale]:
+        yield Problem(
+            _stale_seconds(warehouse, new[0], figures[new[0]]) > limit,
+            f"These checks are new or edited, and have not run yet: {listed([each.name for each in new], len(new))}.",
+            stale_remedy(pipeline, None, stale),
+        )
 
 
 def _mistakes(pipeline: Pipeline) -> Iterator[Problem]:

@@ -61,7 +61,7 @@ def place_row(warehouse: Warehouse, row: TracedRow, seconds: float) -> tuple[lis
     earlier: dict[Trail, tuple[str, Judgement]] = {}
     stale = stale_tables(warehouse)
     hidden = HiddenPartners(warehouse, row.table, row.source_database, row.key)
-    for target in pipeline.targets.values():
+    for target in pipeline.own_targets:
         by_database = list(_by_database(warehouse, target, trails).items())
         for database, read in by_database[:_MOST_SCHEMAS]:
             upstream = dict(earlier[each] for each in read if each in earlier)

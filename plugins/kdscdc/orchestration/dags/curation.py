@@ -13,6 +13,7 @@ from kdscdc.declarations.targets import Target
 from kdscdc.errors import BusyError
 from kdscdc.orchestration import signals
 from kdscdc.orchestration.context import clear_number, required_xcom, run_of
+from kdscdc.orchestration.dags.checks import run_checks_after
 from kdscdc.orchestration.hooks import open_warehouse
 from kdscdc.orchestration.idle import idle_targets, succeed_and_skip
 from kdscdc.orchestration.operators import CHANGED_KEYS_TASK, CurateOperator
@@ -48,10 +49,11 @@ def stopped_task(step: str, target: StoppedTarget) -> Any:
     return fail()
 
 
-def curate_after(staged: Any, pipeline: Pipeline, *, live: bool) -> list[BaseOperator]:
+def curate_after(staged: Any, pipeline: Pipeline, *, live: bool) -> dict[str, BaseOperator]:
     """Add the tail after `staged`, a task that returns batch ids. Returns the running targets' curate tasks."""
     staged_task_id = staged.operator.task_id
     curated: dict[str, BaseOperator] = {}
+    checking: list[BaseOperator] = []
 
     @task(task_id=CHANGED_KEYS_TASK, multiple_outputs=False, show_return_value_in_logs=False)
     def resolve_tenants() -> dict[str, Any]:
@@ -67,14 +69,15 @@ def curate_after(staged: Any, pipeline: Pipeline, *, live: bool) -> list[BaseOpe
             # A cleared run and a replay are here to repair, which no pending work shows.
             repairs = clear_number(context) or (batch_ids and not live)
             idle = [] if repairs else idle_targets(warehouse, keep_windows=live)
-        if idle:
-            succeed_and_skip(context, keys, [curated[target.name] for target in idle])
+        skipped = [curated[target.name] for target in idle if not target.check]
+        if skipped := skipped + (checking if set(pipeline.checks) <= set(idle) else []):
+            succeed_and_skip(context, keys, skipped)
         return keys
 
     changed = staged >> resolve_tenants()
-    for target in pipeline.targets.values():
-        # A live curate task retries a conflict itself, and leaves anything else to the next run.
-        options: dict[str, Any] = {"retries": 0} if live else {}
+    # A live curate task retries a conflict itself, and leaves anything else to the next run.
+    options: dict[str, Any] = {"retries": 0} if live else {}
+    for target in pipeline.own_targets:
         operator = CurateOperator(pipeline=pipeline, target=target, live=live, **options, **after_upstream(target))
         curated[target.name] = operator
         changed >> operator
@@ -85,7 +88,9 @@ def curate_after(staged: Any, pipeline: Pipeline, *, live: bool) -> list[BaseOpe
         failed = changed >> stopped_task("curate", stopped)
         if stopped.is_published:
             failed >> stopped_task("publish", stopped)
-    return list(curated.values())
+    if pipeline.checks:
+        checking.append(run_checks_after(changed, list(curated.values()), pipeline, **options))
+    return curated
 
 
 def _publish(pipeline: Pipeline, target: Target, live: bool, options: dict[str, Any]) -> Any:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import DAG, Param, get_current_context, task
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from kdscdc.curation.refreshing.selection import Selection
 from kdscdc.declarations.pipeline import Pipeline
@@ -19,6 +19,7 @@ from kdscdc.inspection.tenants import require_known
 from kdscdc.inspection.verify import verify
 from kdscdc.orchestration import signals
 from kdscdc.orchestration.context import clear_number, run_of
+from kdscdc.orchestration.dags.checks import after_targets, for_each_check
 from kdscdc.orchestration.dags.curation import after_upstream, skip_unless_chosen, stopped_targets, stopped_task
 from kdscdc.orchestration.dags.defaults import RECOVERY_POOL, new_dag
 from kdscdc.orchestration.dags.forms import Field, names_param, tenants_in, tenants_param
@@ -90,13 +91,31 @@ def full_refresh(dag_id: str, pipeline: Pipeline) -> DAG:
                     raise AirflowFailException(str(error)) from None
 
         prepared, tasks = prepare(), dict[str, Any]()
-        for target in pipeline.targets.values():
+        for target in pipeline.own_targets:
             tasks[target.name] = _refresh(pipeline, target)
             for earlier in (prepared, *(tasks[name] for name in target.upstream)):
                 earlier >> tasks[target.name]
         for stopped in stopped_targets(pipeline):
             prepared >> stopped_task("refresh", stopped)
+        if pipeline.checks:
+            _rebuild_checks_after(prepared, list(tasks.values()), pipeline)
     return dag
+
+
+def _rebuild_checks_after(prepared: Any, refreshed: Sequence[Any], pipeline: Pipeline) -> None:
+    def rebuild_checks() -> None:
+        """Recomputes the checks that were chosen. The others follow their targets in the next live run."""
+        context = get_current_context()
+        selection, run = _selection(pipeline, context["params"]), run_of(context)
+        attempt, names = f"{run.run_id} {clear_number(context)}", context["params"]["targets"] or pipeline.targets
+        if context["params"]["dry_run"] or not (chosen := [each for each in pipeline.checks if each.name in names]):
+            raise AirflowSkipException("No check is to be rebuilt.")
+        with open_warehouse(pipeline) as warehouse:
+            for_each_check(
+                warehouse, chosen, lambda check: refreshing.refresh(warehouse, check, selection, run, attempt).counts
+            )
+
+    after_targets(rebuild_checks, prepared, refreshed)
 
 
 def _refresh(pipeline: Pipeline, target: Target) -> Any:

@@ -83,5 +83,5 @@ def replay_dag(dag_id: str, pipeline: Pipeline) -> DAG:
             return repaired
 
         curated = curate_after(replay(), pipeline, live=False)
-        report(dict(zip(pipeline.targets, (each.output for each in curated), strict=True)))  # type: ignore[misc]
+        report({name: each.output for name, each in curated.items()})  # type: ignore[misc]
     return dag

@@ -1,0 +1,2 @@
+{{ config(tags=['history']) }}
+select id, status, dbt_valid_from from {{ ref('orders_snapshot') }}

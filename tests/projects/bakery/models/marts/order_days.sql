@@ -1,0 +1,2 @@
+{{ config(materialized='incremental') }}
+select id, day from {{ source('till', 'orders') }} {{ only_newer('day') }}

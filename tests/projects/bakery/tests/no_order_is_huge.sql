@@ -1,0 +1,1 @@
+select id, total from {{ ref('orders') }} where total > 1000
