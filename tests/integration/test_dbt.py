@@ -244,7 +244,9 @@ def test_postgresqls_refusal_names_the_models_file(bakery):
     declare(bakery, "orders")
     edit_model(bakery, "stg_orders", compiled_code='select *, no_such_function(id) from "bakery"."raw"."orders"')
 
-    assert "models/staging/stg_orders.sql: SELECT: PostgreSQL refuses it" in bakery.cli("check").output.replace("\n", "")
+    assert "models/staging/stg_orders.sql: SELECT: PostgreSQL refuses it" in bakery.cli("check").output.replace(
+        "\n", ""
+    )
 
 
 def test_new_manifest_or_seed_is_an_edit_that_tasks_and_the_console_notice(bakery, built, tmp_path):
