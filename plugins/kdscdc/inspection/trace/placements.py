@@ -10,7 +10,7 @@ from kdscdc.curation.store.registry import left_behind, stale_tables
 from kdscdc.curation.store.tables import fitted_table
 from kdscdc.curation.vetting.refusals import mixing_refusal
 from kdscdc.curation.writing.set_aside import shown
-from kdscdc.db.connection import describe, use_indexes
+from kdscdc.db.connection import describe, in_time_zone, use_indexes
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
 from kdscdc.declarations.targets import Target
@@ -134,7 +134,7 @@ def _judge(
     connection, table = warehouse.connection, fitted_table(warehouse, target)
     assert table
     try:
-        with connection.transaction(force_rollback=True):
+        with in_time_zone(connection, target.timezone), connection.transaction(force_rollback=True):
             use_indexes(connection, f"set local statement_timeout = {max(1, int(seconds * 1000))}")
             return Judge(Experiment(table, database, trails, time.monotonic() + seconds), row.key).finding(unread)
     except (errors.QueryCanceled, TimeoutError):
