@@ -43,12 +43,10 @@ CHANGES = """
 
 @pytest.fixture(scope="module")
 def built(logical_postgres, tmp_path_factory):
-    """dbt, once it has built the project over the changed rows. `before` is the source without those changes."""
-    urls = [logical_postgres.create_database(name) for name in ("bakery_before", "bakery")]
-    for url, changes in zip(urls, ("", CHANGES), strict=True):
-        with psycopg.connect(url) as connection:
-            connection.execute((BAKERY / "source.sql").read_text() + changes)
-    dbt = Dbt(shutil.copytree(BAKERY, tmp_path_factory.mktemp("dbt") / "bakery"), urls[1])
+    """dbt, once it has built the project over the changed rows."""
+    with psycopg.connect(url := logical_postgres.create_database("bakery")) as connection:
+        connection.execute((BAKERY / "source.sql").read_text() + CHANGES)
+    dbt = Dbt(shutil.copytree(BAKERY, tmp_path_factory.mktemp("dbt") / "bakery"), url)
     dbt.run(
         "parse --target-path parsed",
         "build --exclude resource_type:test",
@@ -56,7 +54,6 @@ def built(logical_postgres, tmp_path_factory):
         "compile --target-path filtered",
         "compile --full-refresh",
     )
-    dbt.before = urls[0]
     return dbt
 
 
@@ -90,8 +87,10 @@ def edit_model(shop, name, **fields):
     edit_manifest(shop, lambda manifest: manifest["nodes"][f"model.bakery.{name}"].update(fields))
 
 
-def load(shop, url):
-    succeed(shop, "snapshot", "--source", url, "--source-database", "shop")
+def load(shop, source, statements=None):
+    """Fill or change the source, and read it."""
+    source.run(statements or (BAKERY / "source.sql").read_text())
+    succeed(shop, "snapshot", "--source", source.url, "--source-database", "shop")
 
 
 def stored(shop):
@@ -104,13 +103,13 @@ def mistakes(shop):
 
 
 @pytest.mark.parametrize("routes", [None, ROUTES], ids=["no tenants", "tenants"])
-def test_after_changes_each_target_equals_dbts_table_and_the_same_tests_fail(bakery, built, routes):
+def test_after_changes_each_target_equals_dbts_table_and_the_same_tests_fail(bakery, built, declared_source, routes):
     declare(bakery, "tag:people", "paid_orders", "order_days", "product_sales", routes=routes)
     succeed(bakery, "db", "upgrade")
-    load(bakery, built.before)
+    load(bakery, declared_source)
     assert (stored(bakery), failing_checks(bakery.warehouse)) == (set(MARTS), {})
 
-    load(bakery, built.url)
+    load(bakery, declared_source, CHANGES)
 
     for name in MARTS:
         assert rows_as_text(bakery.connection, "curated", name) == built.table(name), name
@@ -249,10 +248,10 @@ def test_postgresqls_refusal_names_the_models_file(bakery):
     )
 
 
-def test_new_manifest_or_seed_is_an_edit_that_tasks_and_the_console_notice(bakery, built, tmp_path):
+def test_new_manifest_or_seed_is_an_edit_that_tasks_and_the_console_notice(bakery, declared_source, tmp_path):
     declare(bakery, "order_days", "product_sales")
     succeed(bakery, "db", "upgrade")
-    load(bakery, built.before)
+    load(bakery, declared_source)
     settings, console = Settings(**bakery.settings), Console(bakery)
 
     def as_seen():

@@ -10,9 +10,6 @@ from kdscdc.declarations.files import CheckFile, TargetFile
 from kdscdc.declarations.targets import Check
 from kdscdc.lineage.tables import quoted
 
-AS_STORED = TargetFile(across_tenants=True)
-"""A check's options. No condition on the tenant is added to its SELECT, and tenants' roles cannot read its table."""
-
 
 @dataclass(frozen=True)
 class Rule:
@@ -75,6 +72,12 @@ class WrittenCheck:
     where: str | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     """As those of a `Model`."""
+
+    @property
+    def options(self) -> TargetFile:
+        """With `across_tenants`, its SELECT sees the rows as they are stored, and no tenant's role reads its table."""
+        scope = _checked(self.rule.values) if isinstance(self.rule, Rule) and self.rule.counts_copies else []
+        return TargetFile(across_tenants=True, scope=tuple(scope)) if scope else TargetFile(across_tenants=True)
 
     def select(self, key: Sequence[str]) -> str:
         return self.rule if isinstance(self.rule, str) else self.rule.select(in_sql(self.table), key, self.where)

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from kdscdc.declarations.check_names import is_check_name
-from kdscdc.declarations.checks import AS_STORED, Rule, written_check
+from kdscdc.declarations.checks import Rule, written_check
 from kdscdc.declarations.columns import MAX_NAME_BYTES
 from kdscdc.declarations.dbt.project import DbtProject
 from kdscdc.declarations.dbt.seeds import read_seed
@@ -76,8 +76,6 @@ class TargetFolder:
         unstored = (found for name in self._selects if not self._is_stored(name) for found in self.mistakes[name])
         return [*unstored, *self._harmless]
 
-    mistakes_of_unstored = harmless_mistakes
-
     def read_targets(self) -> tuple[dict[str, Target], dict[str, StoppedTarget]]:
         """The targets that run, each after those that it reads and the checks last, and those that are stopped."""
         wanted = {*self._tables, *(name for names in self._reads.values() for name in names)}
@@ -118,7 +116,7 @@ class TargetFolder:
         for each in (*written, *self._dbt.checks):
             name, named_by = each.name, self._key_of(each.table, selects) if isinstance(each.rule, Rule) else ()
             with self._noting_mistakes(name, each.file):
-                self._declared[name] = AS_STORED
+                self._declared[name] = each.options
                 self._read_text(name, each.file, each.select(named_by), each.names)
                 self._read_lookups(self._reads[name])
                 if self._mistakes_in_inputs(name):

@@ -115,6 +115,10 @@ def last_error(connection: Connection, target: Target) -> str | None:
     return next((error for (error,) in connection.execute(query, {"name": target.name})), None)
 
 
+def forget_target(connection: Connection, target: str) -> None:
+    connection.execute("delete from cdc.curations where target = %s", (target,))
+
+
 def prune(warehouse: Warehouse, cutoff: date) -> None:
     """Delete old curations. A quiet target keeps its last success, and the last write that awaits an asset event."""
     warehouse.execute(

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from kdscdc.declarations.check_names import check_name
 from kdscdc.declarations.checks import Rule, WrittenCheck, in_sql, literal
-from kdscdc.declarations.dbt.manifest import Node
+from kdscdc.declarations.dbt.manifest import Resource
 from kdscdc.declarations.targets import Check
 
 _ANY_ROW = re.compile(r"(!=|<>|>)0|>=1")
 _MORE_THAN = re.compile(r">(=?)([1-9]\d*)")
 
 
-def checks_of(test: Node, file: Path, pipeline: str, tables: Mapping[str, str]) -> Iterator[WrittenCheck]:
+def checks_of(test: Resource, file: Path, pipeline: str, tables: Mapping[str, str]) -> Iterator[WrittenCheck]:
     """A check for each of the test's thresholds. `tables` has the declared name of each node that it reads."""
     config, thresholds = test.config, dict[str, bool]()
     if config.severity.lower() == "error":
@@ -36,7 +36,7 @@ def checks_of(test: Node, file: Path, pipeline: str, tables: Mapping[str, str]) 
             yield replace(written, rule=f"select failures from ({figure}) as figure where failures {condition}")
 
 
-def _by_rule(written: WrittenCheck, test: Node, tables: Mapping[str, str]) -> WrittenCheck:
+def _by_rule(written: WrittenCheck, test: Resource, tables: Mapping[str, str]) -> WrittenCheck:
     """The check with kdscdc's own rule, if it is one of dbt's four. Their SQL does not select the rows' keys."""
     generic, needed = test.test_metadata, list(dict.fromkeys(test.depends_on.nodes))
     subject = test.attached_node or (needed[0] if len(needed) == 1 else None)

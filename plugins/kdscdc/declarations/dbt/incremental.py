@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
-from kdscdc.declarations.dbt.manifest import COMPILE, Macro, Node
+from kdscdc.declarations.dbt.manifest import COMPILE, Macro, Resource
 
 _ASKING = "is_incremental"
 _SAMPLED = ("_dbt_limit_subq", "_dbt_et_filter_subq")
 """What dbt calls an input that it has cut short: for `--empty`, `--sample` or a microbatch."""
 
 
-def why_partial(model: Node, macros: Mapping[str, Macro], was_full_refresh: bool) -> str | None:
+def why_partial(model: Resource, macros: Mapping[str, Macro], was_full_refresh: bool) -> str | None:
     """Why the compiled SQL may give too few rows, and how to compile it."""
     compiled = _squeezed(model.compiled_code or "")
     if any(each in compiled for each in _SAMPLED):
@@ -39,7 +39,7 @@ def why_partial(model: Node, macros: Mapping[str, Macro], was_full_refresh: bool
     return None
 
 
-def _macros_of(model: Node, macros: Mapping[str, Macro]) -> list[str]:
+def _macros_of(model: Resource, macros: Mapping[str, Macro]) -> list[str]:
     """The macros that it calls, at any remove, but for `is_incremental` itself."""
     found = list(model.depends_on.macros)
     for name in found:

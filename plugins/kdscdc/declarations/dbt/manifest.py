@@ -45,7 +45,7 @@ class GenericTest(Struct):
     kwargs: dict[str, Any] = {}
 
 
-class Node(Struct):
+class Resource(Struct):
     """A model, a test, a seed, a snapshot or a source."""
 
     unique_id: str
@@ -93,8 +93,8 @@ class _Versioned(Struct):
 
 
 class Manifest(_Versioned):
-    nodes: dict[str, Node]
-    sources: dict[str, Node]
+    nodes: dict[str, Resource]
+    sources: dict[str, Resource]
     macros: dict[str, Macro]
 
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from kdscdc.declarations.checks import WrittenCheck
 from kdscdc.declarations.dbt.data_tests import checks_of
 from kdscdc.declarations.dbt.incremental import why_partial
-from kdscdc.declarations.dbt.manifest import COMPILE, Config, Node, read_manifest, was_full_refresh
+from kdscdc.declarations.dbt.manifest import COMPILE, Config, Resource, read_manifest, was_full_refresh
 from kdscdc.declarations.files import DbtFile, TargetFile, mistake
 from kdscdc.declarations.fingerprints import digest
 from kdscdc.declarations.tables import Input
@@ -57,7 +57,7 @@ def read_dbt_project(
     declared: DbtFile | None, project_dir: Path, pipeline_file: Path, tables: Mapping[str, Input]
 ) -> DbtProject:
     """Only a manifest that cannot be read at all is an error."""
-    return _Reading(declared, project_dir, pipeline_file, tables).project() if declared else DbtProject()
+    return _ManifestReader(declared, project_dir, pipeline_file, tables).project() if declared else DbtProject()
 
 
 def version_of(file: Path) -> str | None:
@@ -71,7 +71,7 @@ def are_unchanged(files: Mapping[Path, str | None]) -> bool:
     return all(version_of(file) == version for file, version in files.items())
 
 
-class _Reading:
+class _ManifestReader:
     def __init__(self, declared: DbtFile, project_dir: Path, pipeline_file: Path, tables: Mapping[str, Input]) -> None:
         self._selectors, self._pipeline_file, self._tables = declared.select, pipeline_file, tables
         self._path = project_dir / declared.manifest
@@ -109,7 +109,7 @@ class _Reading:
         versions = self._versions | {seed.file: version_of(seed.file) for seed in seeds.values()}
         return DbtProject(models, seeds, tuple(checks), tuple(dict.fromkeys(mistakes)), versions)
 
-    def _with_parents(self, nodes: Iterable[Node]) -> dict[str, Node]:
+    def _with_parents(self, nodes: Iterable[Resource]) -> dict[str, Resource]:
         found = {node.unique_id: node for node in nodes}
         waiting = list(found.values())
         for node in waiting:
@@ -118,10 +118,10 @@ class _Reading:
             waiting += parents.values()
         return found
 
-    def _parents(self, node: Node) -> list[Node]:
+    def _parents(self, node: Resource) -> list[Resource]:
         return [self._nodes[each] for each in node.depends_on.nodes if each in self._nodes]
 
-    def _model(self, node: Node, is_taken: bool) -> Model:
+    def _model(self, node: Resource, is_taken: bool) -> Model:
         """A model that is not taken is here for a test alone, and gets no table."""
         is_named = any(_is_named(selector, node) for selector in self._selectors)
         is_stored = is_taken and (is_named or node.config.materialized not in _UNSTORED)
@@ -132,7 +132,7 @@ class _Reading:
             mistakes += str(error).splitlines()
         return Model(self._file(node), node.compiled_code or "", declared, self._names, tuple(mistakes))
 
-    def _options(self, node: Node, is_stored: bool, is_taken: bool) -> TargetFile:
+    def _options(self, node: Resource, is_stored: bool, is_taken: bool) -> TargetFile:
         """Other tools write to `meta` too. So only a target's fields count, or else only what is under `kdscdc`."""
         meta = node.meta | node.config.meta
         own = meta.get("kdscdc", {name: value for name, value in meta.items() if name in TargetFile.model_fields})
@@ -150,12 +150,12 @@ class _Reading:
             problems = ((".".join(map(str, ("meta", *each["loc"]))), each["msg"]) for each in error.errors())
             raise DeclarationError("\n".join(str(mistake(self._file(node), *each)) for each in problems)) from None
 
-    def _checks(self, test: Node) -> Iterator[WrittenCheck]:
+    def _checks(self, test: Resource) -> Iterator[WrittenCheck]:
         tables = {each.unique_id: self._declared_name(each) for each in self._parents(test)}
         checks = checks_of(test, self._file(test), self._pipeline_file.stem, tables)
         return (replace(each, names=self._names) for each in checks)
 
-    def _mistakes(self, node: Node) -> Iterator[str]:
+    def _mistakes(self, node: Resource) -> Iterator[str]:
         """Why a model or a test cannot be taken, as far as the manifest shows."""
         file = self._file(node)
         if node.resource_type == "snapshot":
@@ -169,7 +169,9 @@ class _Reading:
         elif reason := why_partial(node, self._manifest.macros, self._was_full_refresh):
             yield str(mistake(file, node.name, reason))
         for parent in self._parents(node):
-            if parent.resource_type == "source" and not self._table(parent):
+            if parent.config.materialized == "ephemeral":
+                yield from self._mistakes(parent)  # dbt has put its SQL into this one's.
+            elif parent.resource_type == "source" and not self._table(parent):
                 expected = f"expected {'.'.join(parent.place)} among the tables of {self._pipeline_file.name}"
                 yield str(mistake(file, f"source {parent.name}", f"{expected}. Declare it, with that as its `source`"))
 
@@ -178,12 +180,12 @@ class _Reading:
         read = (each for each in self._nodes.values() if each.resource_type in (*_BUILT, "seed", "source"))
         return {".".join(each.place): self._declared_name(each) for each in read if each.place}
 
-    def _declared_name(self, node: Node) -> str:
+    def _declared_name(self, node: Resource) -> str:
         if node.resource_type in _BUILT:
             return f"curated.{self._name(node)}"
         return self._table(node) or (self._name(node) if node.resource_type == "seed" else ".".join(node.place))
 
-    def _table(self, node: Node) -> str | None:
+    def _table(self, node: Resource) -> str | None:
         """The declared table that a source is, or that a seed was loaded into."""
         if len(node.place) < 2:
             return None
@@ -196,7 +198,7 @@ class _Reading:
         )
         return next(exact, None) or (next(in_any_schema, None) if node.resource_type == "source" else None)
 
-    def _name(self, node: Node) -> str:
+    def _name(self, node: Resource) -> str:
         """The name of its table in dbt, as far as that is free here, and short enough."""
         name = node.alias or node.name
         if self._aliases[name] > 1 or (node.resource_type == "seed" and name in self._tables):
@@ -207,7 +209,7 @@ class _Reading:
     def _aliases(self) -> Counter[str]:
         return Counter(each.alias for each in self._nodes.values() if each.alias and each.resource_type != "test")
 
-    def _file(self, node: Node) -> Path:
+    def _file(self, node: Resource) -> Path:
         """Its file, in the dbt project that the manifest lies in, or else where dbt found it."""
         own = Path(node.original_file_path.replace("\\", "/"))
         if node.package_name != self._manifest.metadata.project_name:
@@ -217,11 +219,11 @@ class _Reading:
         return next((each for each in places if each.exists()), places[0] if node.resource_type == "seed" else own)
 
 
-def _is_named(selector: str, node: Node) -> bool:
+def _is_named(selector: str, node: Resource) -> bool:
     return selector.removeprefix("+") in (node.name, node.alias)
 
 
-def _matches(selector: str, node: Node) -> bool:
+def _matches(selector: str, node: Resource) -> bool:
     """Whether a name, a tag or a folder means the model. A folder may be written as a path, or with dots as in dbt."""
     wanted = selector.removeprefix("+")
     if wanted.startswith("tag:"):
@@ -233,6 +235,6 @@ def _matches(selector: str, node: Node) -> bool:
     return _is_named(selector, node) or file.is_relative_to(path) or is_inside
 
 
-def _tests_one(test: Node, taken: Mapping[str, Node]) -> bool:
+def _tests_one(test: Resource, taken: Mapping[str, Resource]) -> bool:
     """Whether the test is about what is taken. One that belongs to no model is about all that it reads."""
     return all(each in taken for each in ([test.attached_node] if test.attached_node else test.depends_on.nodes))

@@ -20,15 +20,18 @@ def failing_checks(warehouse: Warehouse, stale: Collection[Target]) -> Iterator[
     """A problem for each check that rows break. One says nothing while it, or what it reads, awaits a rebuild."""
     unbuilt = {target.name for target in stale}
     unbuilt |= {target.name for target in warehouse.pipeline.downstream(unbuilt)}
-    for target in warehouse.pipeline.checks:
-        if target.check and target.name not in unbuilt and (table := fitted_table(warehouse, target)):
-            [(rows,)] = warehouse.execute(f"select count(*) from {name('curated', target.name)}")
-            if rows > target.check.tolerated:
-                yield _failure(table, target.check, rows)
+    built = (target for target in warehouse.pipeline.checks if target.name not in unbuilt)
+    return filter(None, (failure_of(warehouse, target) for target in built))
 
 
-def _failure(table: CuratedTable, check: Check, rows: int) -> Problem:
-    columns, target = _naming_columns(table, check), table.target
+def failure_of(warehouse: Warehouse, target: Target) -> Problem | None:
+    """How many rows break a check, and some of their keys."""
+    if not ((check := target.check) and (table := fitted_table(warehouse, target))):
+        return None
+    [(rows,)] = warehouse.execute(f"select count(*) from {name('curated', target.name)}")
+    if rows <= check.tolerated:
+        return None
+    columns = _naming_columns(table, check)
     keys = f": {','.join(columns)} {listed(_examples(table, columns), rows)}" if columns else ""
     return Problem(
         not check.is_warning,
