@@ -55,6 +55,8 @@ def _print_status(pipeline: Pipeline, status: Status, problems: list[Problem], i
     say(f"{name}: {'UNHEALTHY' if unhealthy else 'healthy'}", "bold red" if unhealthy else "bold green")
     if not status.has_source_connection:
         say(UNWATCHED)
+    if status.slot:
+        say(f"{status.slot.holding} That was at {plain(status.slot.seen_at)}.")
     if not (status.last_landed_at or status.unstaged_messages or status.proofs or problems):
         say("Landing is empty.\n")
         return

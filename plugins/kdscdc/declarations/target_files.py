@@ -321,6 +321,8 @@ def _check_columns(path: Path, target: Target) -> None:
         named["partition.column"] = (target.partition.column,)
         if (target.partition.by == "tenant") != (target.partition.column == "tenant_id"):
             raise mistake(path, "partition.column", "expected a date column for `month`, and none for `tenant`")
+        if target.partition.by == "tenant" and target.has_shared_rows:
+            raise mistake(path, "partition.by", "expected `month` or no partition: its shared rows have no tenant")
     for field, names in named.items():
         if unknown := [name for name in names if name not in target.columns]:
             expected = f"expected columns of the SELECT ({', '.join(target.columns)}); found {unknown[0]}"

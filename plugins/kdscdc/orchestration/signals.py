@@ -66,6 +66,8 @@ def report_status(pipeline: Pipeline, status: Status, healthy: bool) -> None:
         "tenant_unresolved": status.tenant_unresolved,
         "quarantined": status.quarantined,
     }
+    if status.slot:
+        gauges["slot_bytes"] = status.slot.held_bytes or 0
     gauges |= {f"{each.name}.backlog_keys": status.targets[each.name].backlog_keys for each in pipeline.own_targets}
     for name, value in gauges.items():
         stats.gauge(f"kdscdc.{pipeline.name}.{name}", value)
