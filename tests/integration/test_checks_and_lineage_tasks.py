@@ -49,30 +49,26 @@ def test_one_task_builds_all_checks_and_one_keeps_them_even_while_a_target_fails
     assert states["rebuild_checks"] == "success" and failing(shop), output
     assert len(states) == len(["prepare", "invoices", "lines", "rebuild_checks", "its stand-in"])
 
-    shop.stage(invoice(1, 2, "u"))
-    states, output = runs.run("shop_reevaluate_unresolved")
-    assert (states["run_checks"], states["run_checks_despite_failure"]) == ("success", "skipped"), output
-    assert shop.is_healthy()
-    assert not shop.value("select count(*) from cdc.curations where unreported and target ~ '^_check'")
-
     shop.execute("alter table curated.lines add check (id < 0)")
-    shop.stage(invoice(1, 3, "u", note=None), line(1, 3))
+    shop.stage(invoice(1, 3, "u"), line(1, 3))
     states, output = runs.run("shop_reevaluate_unresolved")
     assert (states["curate_lines"], states["run_checks_despite_failure"]) == ("failed", "success"), output
-    assert states["run_checks"] == "upstream_failed" and failing(shop)
+    assert states["run_checks"] == "upstream_failed" and not failing(shop)
+    assert not shop.value("select count(*) from cdc.curations where unreported and target ~ '^_check'")
 
 
 @pytest.mark.needs(find_spec("openlineage"), "Install apache-airflow-providers-openlineage.")
-def test_provider_gets_each_curate_tasks_inputs_its_output_and_their_columns(shop, start, tmp_path):
+def test_run_applies_the_checks_and_tells_openlineage_of_inputs_outputs_and_columns(shop, start, tmp_path):
     described = {"key": None, "description": "Sizes.", "column_descriptions": {"lines": "How many."}}
-    shop.declare(targets={"invoices": NOTES.format("invoices"), "sizes": (SIZES, described)})
-    shop.stage(invoice(1, 1), line(1, 1))
+    shop.declare(targets={"invoices": (NOTES.format("invoices"), {"checks": CHECKS}), "sizes": (SIZES, described)})
+    shop.stage(invoice(1, 1, note=None), line(1, 1))
     transport = {"type": "file", "log_file_path": str(tmp_path / "events.jsonl"), "append": True}
     prelude = f"import os; os.environ['AIRFLOW__OPENLINEAGE__TRANSPORT'] = {json.dumps(transport)!r}\n"
 
     states, output = start(prelude).run("shop_reevaluate_unresolved")
 
-    assert states["curate_sizes"] == "success", output
+    assert (states["run_checks"], states["run_checks_despite_failure"]) == ("success", "skipped"), output
+    assert failing(shop) and "OpenLineage method failed" not in output, output
     events = map(json.loads, (tmp_path / "events.jsonl").read_text().splitlines())
     ended = {each["job"]["name"].rpartition(".")[2]: each for each in events if each["eventType"] == "COMPLETE"}
     server, event = shop.connection.info, ended["curate_sizes"]

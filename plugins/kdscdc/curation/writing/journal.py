@@ -9,9 +9,12 @@ import psycopg
 
 from kdscdc.db.connection import Connection, translated_errors
 from kdscdc.db.runs import Run
+from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import BusyError, KdscdcError
+
+_sql = Statements(__file__)
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,9 @@ class Counts:
 
 
 def record_success(connection: Connection, target: Target, run: Run, counts: Counts, is_by_steps: bool = False) -> None:
-    """Record a curation, as the last thing in its transaction. One that was not by steps makes any steps outdated."""
-    awaits_event = bool(counts.written) and not target.check
-    connection.execute(
-        "insert into cdc.curations (target, dag_id, run_id, keys_in, inserted, updated, deleted, unchanged, "
-        "unreported, by_steps, seconds) "
-        "values (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, extract(epoch from clock_timestamp() - now()))",
-        (target.name, run.dag_id, run.run_id, *vars(counts).values(), awaits_event, is_by_steps),
-    )
+    """Record a curation, before its sets count as applied. One that was not by steps makes any steps outdated."""
+    own = {"target": target.name, "unreported": bool(counts.written) and not target.check, "by_steps": is_by_steps}
+    connection.execute(_sql("record"), vars(run) | vars(counts) | own)
 
 
 def unreported_writes(connection: Connection, target: Target) -> tuple[Counts, datetime] | None:

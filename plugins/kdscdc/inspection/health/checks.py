@@ -38,6 +38,7 @@ def failure_of(warehouse: Warehouse, target: Target) -> Problem | None:
         f"Check {check.title} fails for {rows:,} {'row' if rows == 1 else 'rows'}{keys}.",
         f"curated.{target.name} lists them. Mend them at the source, and it clears by itself. "
         f"Or mend the check in {target.file.name}.",
+        targets=[target.name],
     )
 
 

@@ -49,14 +49,16 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         limit = pipeline.settings.max_lag_seconds + pipeline.settings.schedule_gap_seconds + target.window_seconds
         if refusal := mixing_refusal(target):
             remedy = f"Its table keeps the rows that it had. {command('db upgrade')} then rebuilds it."
-            yield Problem(True, refusal, remedy)
-        elif error := figures.error or (target in stale and fitting_error(warehouse.connection, target)):
+            yield Problem(True, refusal, remedy, targets=[name])
+        elif error := (target in stale and fitting_error(warehouse.connection, target)) or figures.error:
             remedy = f"Mend its SELECT. The next run of {pipeline.live_dag_id} catches up."
-            yield Problem(True, error, remedy)
+            if target in stale:
+                remedy = f"Its table stays as it is. Mend the cause, and run {command('db upgrade')}."
+            yield Problem(True, error, remedy, targets=[name])
         elif figures.backlog_seconds > limit and not target.check:
             behind = duration(figures.backlog_seconds)
             text = f"Target {name} is {behind} behind. Keys waiting: {figures.backlog_keys:,}."
-            yield Problem(True, text, backlog_remedy(pipeline))
+            yield Problem(True, text, backlog_remedy(pipeline), targets=[name])
         if figures.set_aside:
             yield from _set_aside(warehouse, target)
         elif figures.steps_failure:
@@ -64,12 +66,14 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 False,
                 f"Target {name} reads whole groups for each change, because its steps fail: {figures.steps_failure}.",
                 f"Its rows are right. It tries again each hour, and at {command('db upgrade')}.",
+                targets=[name],
             )
         if target in stale and not target.check:
             yield Problem(
                 _stale_seconds(warehouse, target, figures) > limit,
                 f"Target {name} is stale: it is new or edited, and not rebuilt yet.",
                 stale_remedy(pipeline, target, stale),
+                targets=[name],
             )
     yield from _late_checks(warehouse, status, stale)
     yield from failing_checks(warehouse, stale)
@@ -95,7 +99,7 @@ def _mistakes(pipeline: Pipeline) -> Iterator[Problem]:
     for mistake in pipeline.mistakes:
         if names := [name for name, target in pipeline.stopped.items() if mistake in target.mistakes]:
             effect = "Until then, no change or erasure reaches what is stopped. It then catches up by itself."
-            yield Problem(True, f"Stopped: {', '.join(names)}. {mistake}", f"{mend} {effect}")
+            yield Problem(True, f"Stopped: {', '.join(names)}. {mistake}", f"{mend} {effect}", targets=names)
         else:
             yield Problem(True, mistake, mend)
 
@@ -124,6 +128,7 @@ def _set_aside(warehouse: Warehouse, target: Target) -> Iterator[Problem]:
             f"{each.cause}: {listed(each.examples, each.scopes)}. {effect}.",
             set_aside_remedy(target),
             Loss(f"set-aside:{target.name}", each.newest),
+            targets=[target.name],
         )
 
 
