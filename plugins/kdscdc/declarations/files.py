@@ -95,6 +95,7 @@ class TableFile(Strict):
     links: tuple[Names, ...] = ()
     relation: RelationFile = RelationFile()
     history: bool = False
+    versions: bool = False
 
     @field_validator("route")
     @classmethod
