@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 
@@ -82,7 +83,7 @@ def test_routes_follow_foreign_keys_and_prefer_those_that_lose_no_row(awkward):
     assert (
         "# Routed by order_id to public.orders. It could also be routed by person_id to public.people.\n  hand" in text
     )
-    assert "# A row with null in order_id has no tenant, and is quarantined.\n  remarks:" in text
+    assert re.search("# A row with null in order_id has no tenant, and is quarantined.*\n  remarks:", text)
 
 
 def test_each_table_that_is_left_out_is_named_with_its_reason(awkward):
@@ -177,7 +178,7 @@ def test_the_written_project_gives_its_dags_and_holds_no_password(awkward, tmp_p
     output = awkward.init(*TENANT).output
 
     written = [path.read_text() for path in awkward.project.rglob("*") if path.is_file()]
-    assert len(written) == 6
+    assert len(written) == 7
     assert PASSWORD not in "".join([output, *written])
     assert "kdscdc_warehouse" in [each.connection_id for each in read_airflow_settings(awkward.project).connections]
     parse = (

@@ -55,12 +55,13 @@ PANELS = {
         Command(
             "init", "project", "Write a project, from a source database if one is given. It never overwrites a file."
         ),
+        Command("pull", "pull", "Bring the pipeline's file up to date with the source, after a migration there."),
         Command("check", "project", "Validate the declarations against the warehouse, and with --source the source."),
         Command("test", "test", "Run the targets' tests. It needs no queue and no Airflow, and changes nothing."),
         Command("explain", "project", "Say what each change recomputes in a target, and print its SQL."),
     ),
     "Manage": (
-        Command("db", "project", "The warehouse."),
+        Command("db", "upgrade", "The warehouse."),
         Command("tenants", "tenants", "The tenant mapping."),
         Command("access", "access", "Database roles that read only their own tenants' rows."),
         Command("quarantine", "quarantine", "Messages that could not be applied."),

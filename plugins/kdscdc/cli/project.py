@@ -1,28 +1,24 @@
-"""Commands for declaring a project, and fitting the warehouse to it."""
+"""Commands for declaring a project, and checking it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kdscdc.cli.comparing import SourceDatabase
-from kdscdc.cli.drafting import report_draft
+from kdscdc.cli.drafting import report_draft, report_next_steps
 from kdscdc.cli.options import (
     AnyPipeline,
     Source,
-    Yes,
     chosen_project,
     chosen_targets,
     configured_database_url,
     connected,
     database_url,
-    left_out,
     one_name,
 )
-from kdscdc.cli.refresh import rebuild_stale
-from kdscdc.cli.terminal import confirm, say
+from kdscdc.cli.terminal import say
 from kdscdc.db.connection import Connection
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline, Project, load_pipeline
@@ -33,49 +29,13 @@ from kdscdc.inspection.health.source import suspect_problems
 from kdscdc.local.scaffold import check_pipeline_name, write_drafted_project, write_project
 from kdscdc.repair.source_watch import look
 from kdscdc.schema import check as checking
-from kdscdc.schema import upgrade as upgrading
 from kdscdc.settings import Settings
+from kdscdc.source.catalog import read_catalog
 from kdscdc.source.checking.check import check_source
 from kdscdc.source.checking.findings import Finding
 from kdscdc.source.connection import open_source
-from kdscdc.source.drafting.draft import draft_pipeline
-
-db = typer.Typer()
-
-
-@db.command()
-def upgrade(
-    discard: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Drop this table, column or target, as a refusal names it. Repeat it for more."
-        ),
-    ] = None,
-    rebuild: Annotated[bool, typer.Option(help="Rebuild stale targets now, instead of in Airflow.")] = True,
-    yes: Yes = False,
-) -> None:
-    """Create or migrate the warehouse, and add what the declarations add. It refuses a change that loses data."""
-    project = chosen_project(None)
-    pipelines = project.pipelines
-    if discard:
-        with connected() as connection:
-            stakes = [f"{each} ({upgrading.rows_at_stake(connection, pipelines, each)} rows)" for each in discard]
-        confirm(f"This drops the data of {', '.join(stakes)}.", yes)
-    project = replace(project, pipelines=upgrading.upgrade(database_url(), pipelines, discard or ()))
-    failures = left_out(project)
-    say("The warehouse is up to date, but for what is stopped." if failures else "The warehouse is up to date.")
-    if not rebuild:
-        for line in failures:
-            say(f"Warning: {line}", "yellow")
-        return
-    with connected() as connection:
-        for pipeline in project.pipelines:
-            try:
-                rebuild_stale(Warehouse(connection, pipeline))
-            except KdscdcError as error:
-                failures.append(str(error))
-    if failures:
-        raise KdscdcError("\n".join(failures))
+from kdscdc.source.drafting.draft import DraftedTransport, draft_pipeline
+from kdscdc.source.pulling.undeclared_tables import check_new_tables
 
 
 def init(
@@ -100,18 +60,25 @@ def init(
             help="With --source: this view as a target, with what it reads. '*' takes all. Repeat it for more.",
         ),
     ] = None,
+    transport: Annotated[
+        DraftedTransport,
+        typer.Option(help="With --source: how changes come. `postgres` reads a slot, with no Debezium."),
+    ] = DraftedTransport.sqs,
 ) -> None:
     if source is not None:
         if pipeline is None:
             raise KdscdcError("Name the new pipeline with --pipeline.")
         check_pipeline_name(pipeline)
         with open_source(source) as connection:
-            draft = draft_pipeline(connection, pipeline, tenant, table or [], view or [])
+            draft = draft_pipeline(connection, pipeline, tenant, table or [], view or [], transport)
         write_drafted_project(directory, draft)
-        report_draft(draft, load_pipeline(pipeline, Settings.model_construct(project_dir=directory)), directory)
+        report_draft(draft, load_pipeline(pipeline, Settings.model_construct(project_dir=directory)))
+        report_next_steps(draft, directory)
         return
     if tenant or table or view:
         raise KdscdcError("--tenant, --table and --view choose from a source's tables and views. Give --source too.")
+    if transport is DraftedTransport.postgres:
+        raise KdscdcError("--transport postgres publishes a source's own tables. Give --source too.")
     for path in write_project(directory, pipeline):
         say(f"Wrote {path}")
     say(f"Next, in {directory}: edit include/, then run `kdscdc up`, or `kdscdc check` with KDSCDC_DATABASE_URL set.")
@@ -147,7 +114,10 @@ def _check_declarations(project: Project) -> None:
     if mistakes:
         raise typer.Exit(1)
     for pipeline in project.pipelines:
-        say(f"{pipeline.name}: {len(pipeline.tables)} tables and {len(pipeline.targets)} targets are valid.")
+        checks = f", with {len(pipeline.checks)} checks" if pipeline.checks else ""
+        say(
+            f"{pipeline.name}: {len(pipeline.tables)} tables and {len(pipeline.own_targets)} targets are valid{checks}."
+        )
 
 
 def explain(target: Annotated[str, typer.Argument(help="The target's name.")]) -> None:
@@ -158,7 +128,7 @@ def explain(target: Annotated[str, typer.Argument(help="The target's name.")]) -
 def _report_source(pipeline: Pipeline, url: str, source_database: str | None) -> bool:
     """Print what is wrong at the source, and have it count in `status`. Returns whether rows are or will be wrong."""
     with open_source(url) as source:
-        findings = check_source(source, pipeline)
+        findings = [*check_source(source, pipeline), *check_new_tables(read_catalog(source), pipeline)]
         for finding in findings:
             label, style = ("Wrong", "red") if finding.is_error else ("Warning", "yellow")
             say(f"{label}: {finding.subject}: {finding.problem}", style)

@@ -14,6 +14,9 @@ class Losses:
         self._agreed = self._discarded.union(implied)
         self._refused: dict[str, str] = {}
 
+    def is_discarded(self, thing: str) -> bool:
+        return thing in self._discarded
+
     def allows(self, thing: str, change: str) -> bool:
         if thing not in self._agreed:
             self._refused[thing] = change
@@ -21,10 +24,15 @@ class Losses:
 
     def raise_if_refused(self) -> None:
         if self._refused:
-            changes = "\n".join(f"  {thing}: {change}" for thing, change in self._refused.items())
-            options = " ".join(f"--discard {thing}" for thing in (*sorted(self._discarded), *self._refused))
-            raise LossError(
-                f"These changes would lose stored data, so nothing was changed:\n{changes}\n"
-                f"Undo them, or run `kdscdc db upgrade {options}`.",
-                self._refused,
-            )
+            raise refusal_of(self._refused, self._discarded)
+
+
+def refusal_of(refused: dict[str, str], discarded: Iterable[str], *options: str) -> LossError:
+    """The error for these changes. It gives the command again, with its other `options`."""
+    changes = "\n".join(f"  {thing}: {change}" for thing, change in refused.items())
+    again = " ".join([*options, *(f"--discard {thing}" for thing in (*sorted(discarded), *refused))])
+    return LossError(
+        f"These changes would lose stored data, so nothing was changed:\n{changes}\n"
+        f"Undo them, or run `kdscdc db upgrade {again}`.",
+        refused,
+    )

@@ -1,5 +1,6 @@
 """A read-only connection to the source database. Its password reaches no message."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ def open_source(url: str) -> Iterator[Connection]:
     if _AMBIGUOUS.match(url):
         # libpq would take a part of the password for the host or the port, and quote it in its error.
         raise KdscdcError("The source's URL is ambiguous. In a password, write @ as %40 and / as %2F.")
+    # libpq would send it, and so hide the source's own time zone. Every connection of kdscdc sets its own anyway.
+    os.environ.pop("PGTZ", None)
     try:
         parameters = CLIENT_DEFAULTS | {"application_name": "kdscdc"} | psycopg.conninfo.conninfo_to_dict(url)
         connection = psycopg.connect(**parameters)  # type: ignore[arg-type]

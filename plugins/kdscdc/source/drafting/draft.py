@@ -1,17 +1,20 @@
 """A pipeline's declaration, drafted from the source's catalog."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from kdscdc.db.connection import Connection
-from kdscdc.declarations.columns import MAX_NAME_BYTES, TENANT_KINDS, is_reserved, link_family
+from kdscdc.declarations.columns import HISTORY_COLUMNS, MAX_NAME_BYTES, TENANT_KINDS, is_reserved, link_family
+from kdscdc.declarations.source_names import join_source
 from kdscdc.errors import KdscdcError
 from kdscdc.events.collations import Collation
 from kdscdc.events.types import INTEGER_BITS, ColumnType
 from kdscdc.formats.debezium.values.encoding import Modes
-from kdscdc.source.catalog import SourceTable, read_catalog
+from kdscdc.source.catalog import Catalog, SourceTable, read_catalog
 from kdscdc.source.catalog_types import null_when_unchanged
 from kdscdc.source.checking.check_replication import SLOT_READS_ON, slot_creation
+from kdscdc.source.connection import source_errors
 from kdscdc.source.drafting.draft_routes import Place, Routes
 from kdscdc.source.drafting.draft_tables import (
     SIGNAL_TABLE,
@@ -26,6 +29,7 @@ from kdscdc.source.drafting.draft_tables import (
 )
 from kdscdc.source.drafting.draft_types import name_types
 from kdscdc.source.drafting.draft_views import ALL_VIEWS, DraftView, Views
+from kdscdc.source.joining import own_name
 from kdscdc.source.plans import (
     NO_NEED,
     ON_UPGRADE,
@@ -36,11 +40,20 @@ from kdscdc.source.plans import (
     publication_options,
 )
 from kdscdc.source.publications import ReplicaIdentity, SourcePublication, read_publications
+from kdscdc.source.sightings import SeenTable, Sightings, read_numbering
+from kdscdc.source.time_zone import SourceZone, read_zone
 from kdscdc.source.views import read_types
 
 MODES = Modes(decimal="string", time="microseconds", binary="bytes")
 """In these, no value's meaning depends on a scale or a precision that the source may change."""
 _RELATION_COLUMNS = ("last_source_coordinates", "last_ordering_token", "updated_at")
+
+
+class DraftedTransport(StrEnum):
+    """The transports for which `init` writes a pipeline."""
+
+    sqs = "sqs"
+    postgres = "postgres"
 
 
 @dataclass(frozen=True)
@@ -51,23 +64,27 @@ class IdentityChange:
 
 @dataclass(frozen=True)
 class Setup:
-    """What the source needs before Debezium can stream it."""
+    """What the source needs before it can be streamed."""
 
     name: str
     """Of the connector's role, the publication and the slot."""
     identity_changes: list[IdentityChange]
     publication_options: str
     slot_creation: str
+    is_log_bounded: bool
+    """Whether the server limits the log that a slot holds."""
     publication_comment: str = SLOT_READS_ON
 
 
 @dataclass(frozen=True)
 class Draft:
     name: str
+    transport: DraftedTransport
     host: str
     port: int
     database: str
     collation: Collation
+    zone: SourceZone
     enums: dict[str, tuple[str, ...]]
     source_types: dict[str, ColumnType]
     tables: list[DraftTable]
@@ -78,6 +95,11 @@ class Draft:
     left_out_views: dict[str, str]
     undeclared: list[SourceTable]
     setup: Setup
+    sightings: Sightings
+
+    @property
+    def is_slot(self) -> bool:
+        return self.transport is DraftedTransport.postgres
 
     @property
     def left_out_columns(self) -> dict[str, str]:
@@ -97,10 +119,15 @@ class Draft:
 
 
 def draft_pipeline(
-    source: Connection, name: str, tenant: str | None, chosen: Sequence[str], chosen_views: Sequence[str] = ()
+    source: Connection,
+    name: str,
+    tenant: str | None,
+    chosen: Sequence[str],
+    chosen_views: Sequence[str] = (),
+    transport: DraftedTransport = DraftedTransport.sqs,
 ) -> Draft:
     """Draft a pipeline of the chosen tables and views, by name or pattern. `tenant` is TABLE.COLUMN."""
-    catalog, own = read_catalog(source), f"kdscdc_{name.lower()}"
+    catalog, own = read_catalog(source), own_name(name)
     publication = SourcePublication(own, sends_generated=catalog.checks_generated_columns)
     planner = Planner(catalog, publication, read_publications(catalog).values())
     offered = [table for table in catalog.tables if not table.partition_of and table.name != SIGNAL_TABLE]
@@ -109,7 +136,8 @@ def draft_pipeline(
         wanted = {table for table in offered if not table.in_extension and not table.is_view}
     views = Views(catalog, chosen_views)
     wanted = (wanted - views.needed.keys()) | views.tables
-    tried = {table: draft_table(planner, table) for table in offered}
+    exact = transport is DraftedTransport.postgres
+    tried = {table: draft_table(planner, table, exact) for table in offered}
     drafts = {table: draft for table, draft in tried.items() if isinstance(draft, DraftTable)}
     reasons = {table: why for table, why in tried.items() if isinstance(why, str)}
     if tenant:
@@ -117,32 +145,33 @@ def draft_pipeline(
         routes.assign()
         reasons |= routes.stranded()
     left_out = {str(table): reasons[table] for table in offered if table in wanted and table in reasons}
-    tables = _with_ancestors([drafts[table] for table in offered if table in wanted and table not in reasons])
+    tables = with_ancestors([drafts[table] for table in offered if table in wanted and table not in reasons])
     if not tables:
         causes = "".join(f"\n  {table}: {why}." for table, why in left_out.items())
         raise KdscdcError(f"The source has no table that can be declared, so nothing was written.{causes}")
 
     name_tables(tables, catalog, MAX_NAME_BYTES - len(f"{name}__relations"))
-    identity_changes = [*_signal_table_changes(planner)]
+    identity_changes = [] if exact else _signal_table_changes(planner)
     for draft in tables:
-        exclude_secrets(draft)
-        leave_out_odd_arrays(catalog, draft)
-        identity_changes += _plan_publishing(planner, draft)
-    enums, types = name_types(read_types(catalog), tables, views.types, MAX_NAME_BYTES - len(f"{name}__enum"))
-    _give_tenants_one_type(tables)
+        identity_changes += leave_out_unfit(planner, draft, exact)
+    enums, types = name_types(read_types(catalog), tables, views.types, MAX_NAME_BYTES - len(f"{name}__enum"), exact)
+    give_tenants_one_type(tables)
     for draft in tables:
-        _finish(draft, is_parent=any(each.route and each.route.parent is draft for each in tables))
-        if tenant and not draft.route:
-            draft.note("No foreign key leads from it to the tenant, so all tenants share it.", Choice.SHARED)
+        finish(draft, any(each.route and each.route.parent is draft for each in tables), has_tenants=bool(tenant))
     drafted_views = views.draft(tables)
     taken = {draft.source for draft in tables}
-    setup = Setup(own, identity_changes, publication_options(catalog), slot_creation(own, catalog.has_failover_slots))
+    with source_errors():
+        [(is_bounded,)] = source.execute("select current_setting('max_slot_wal_keep_size') <> '-1'")
+    creation = slot_creation(own, catalog.has_failover_slots)
+    setup = Setup(own, identity_changes, publication_options(catalog), creation, is_bounded)
     return Draft(
         name=name,
+        transport=transport,
         host=source.info.host,
         port=source.info.port,
         database=source.info.dbname,
         collation=catalog.collation,
+        zone=read_zone(source),
         enums=enums,
         source_types=types,
         tables=tables,
@@ -151,13 +180,25 @@ def draft_pipeline(
         left_out_views={str(view): why for view, why in views.left_out.items()},
         undeclared=[table for table in catalog.tables if table not in taken],
         setup=setup,
+        sightings=_sightings(catalog, offered, tables),
     )
 
 
-def _plan_publishing(planner: Planner, draft: DraftTable) -> list[IdentityChange]:
-    """The identities that the table needs. Columns that need an unsafe one are left out."""
+def _sightings(catalog: Catalog, offered: Sequence[SourceTable], tables: Sequence[DraftTable]) -> Sightings:
+    declared = {draft.name: draft.source for draft in tables}
+    seen = {table: SeenTable([], []) for table in offered if not (table.is_view or table.in_extension)}
+    seen |= {table: SeenTable.of(table) for table in declared.values()}
+    named = {join_source(table.schema, table.name): each for table, each in seen.items()}
+    return Sightings(dict(sorted(named.items()))).with_numbers(read_numbering(catalog), declared)
+
+
+def leave_out_unfit(planner: Planner, draft: DraftTable, exact: bool) -> list[IdentityChange]:
+    """Take out secrets, and the columns that cannot be streamed safely. Returns the identities that the rest need."""
+    exclude_secrets(draft)
+    if not exact:
+        leave_out_odd_arrays(planner.catalog, draft)
     table, need = draft.source, Need(frozenset(draft.key), frozenset(draft.columns))
-    large = [name for name in draft.columns if null_when_unchanged(table.columns[name], MODES)]
+    large = [name for name in draft.columns if not exact and null_when_unchanged(table.columns[name], MODES)]
     plan = planner.plan(table, replace(need, old_rows=bool(large)))
     if isinstance(plan, str):
         for name in large:
@@ -201,7 +242,8 @@ def _tenant_column(tables: list[SourceTable], tried: dict[SourceTable, DraftTabl
     return table, column
 
 
-def _with_ancestors(drafts: list[DraftTable]) -> list[DraftTable]:
+def with_ancestors(drafts: list[DraftTable]) -> list[DraftTable]:
+    """The tables and all that are on their routes, parents first."""
     ordered: dict[DraftTable, None] = {}
 
     def add(draft: DraftTable) -> None:
@@ -216,7 +258,7 @@ def _with_ancestors(drafts: list[DraftTable]) -> list[DraftTable]:
     return list(ordered)
 
 
-def _give_tenants_one_type(tables: list[DraftTable]) -> None:
+def give_tenants_one_type(tables: list[DraftTable]) -> None:
     roots = [(draft, draft.route.columns[0]) for draft in tables if draft.route and not draft.route.parent]
     types = [draft.columns[name] for draft, name in roots]
     if len(set(types)) > 1:
@@ -227,24 +269,37 @@ def _give_tenants_one_type(tables: list[DraftTable]) -> None:
             draft.columns[name] = widest
 
 
-def _finish(draft: DraftTable, is_parent: bool) -> None:
-    """Give a draft its links' types, its renamed columns and its notes. Its parent is finished already."""
-    route, table = draft.route, draft.source
-    if route and route.parent:
-        # A foreign key compares as its parent's column does.
+def fit_link(draft: DraftTable) -> None:
+    """Give a link the type of its parent's key, since a foreign key compares as that does."""
+    if (route := draft.route) and route.parent:
         for name, referenced in zip(route.columns, route.parent.key, strict=True):
             if link_family(draft.columns[name]) != link_family(wanted := route.parent.columns[referenced]):
                 draft.columns[name] = replace(wanted, precision=None)
+
+
+def name_freely(draft: DraftTable, columns: Iterable[str], is_parent: bool, has_history: bool = False) -> None:
+    """Give another name to each of these columns whose own the engine uses."""
+    route = draft.route
     placing = (*draft.key, *route.columns) if route and is_parent else ()
-    for name in draft.columns:
+    for name in columns:
         is_other_tenant = name == "tenant_id" and route and (route.parent or route.columns != (name,))
-        if is_reserved(name) or is_other_tenant or (name in _RELATION_COLUMNS and name in placing):
-            taken = [*table.columns, *draft.renamed.values()]
+        is_taken = (name in _RELATION_COLUMNS and name in placing) or (has_history and name in HISTORY_COLUMNS)
+        if is_reserved(name) or is_other_tenant or is_taken:
+            taken = [*draft.source.columns, *draft.renamed.values()]
             draft.renamed[name] = free_name(f"own_{name.lstrip('_')}", taken, MAX_NAME_BYTES)
             draft.note(f"Column {name} is declared as {draft.renamed[name]}, because the engine uses its name.")
+
+
+def finish(draft: DraftTable, is_parent: bool, has_tenants: bool) -> None:
+    """Give a draft its links' types, its renamed columns and its notes. Its parent is finished already."""
+    table = draft.source
+    fit_link(draft)
+    name_freely(draft, draft.columns, is_parent)
     if table.heirs:
         draft.note("The tables that inherit from it are empty. Rows in them would not be among its own here.")
     if all(key.is_deferrable for key in table.unique_keys if key.columns == draft.key):
         draft.note(
             "Its key is deferrable, so a swap of keys loses a row. `check --source` reports that.", Choice.DEFERRABLE
         )
+    if has_tenants and not draft.route:
+        draft.note("No foreign key leads from it to the tenant, so all tenants share it.", Choice.SHARED)

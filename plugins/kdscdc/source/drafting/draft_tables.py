@@ -83,16 +83,16 @@ class DraftTable:
         return self.keys[0]
 
 
-def draft_table(planner: Planner, table: SourceTable) -> DraftTable | str:
-    """A table's draft, or why it cannot be declared."""
+def draft_table(planner: Planner, table: SourceTable, exact: bool) -> DraftTable | str:
+    """A table's draft, or why it cannot be declared. An `exact` stream, as a slot's is, carries any type."""
     if why := table.why_not_streamed:
         return why
     if not table.is_readable:
         return "this role may not read it. Grant it SELECT, and USAGE on the schema"
     if filled := planner.catalog.filled_heir(table):
         return f"a SELECT from it also reads {filled}, which inherits from it and is streamed as a table of its own"
-    left_out = {name: why for name, column in table.columns.items() if (why := why_undeclarable(column))}
-    columns = {name: type_of(column) for name, column in table.columns.items() if name not in left_out}
+    left_out = {name: why for name, column in table.columns.items() if (why := why_undeclarable(column, exact))}
+    columns = {name: type_of(column, exact) for name, column in table.columns.items() if name not in left_out}
 
     def can_be_in_key(name: str) -> bool:
         column = columns.get(name)

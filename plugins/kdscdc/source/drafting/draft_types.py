@@ -12,7 +12,7 @@ from kdscdc.source.views import NamedType
 
 
 def name_types(
-    types: Sequence[NamedType], tables: Sequence[DraftTable], cast_to: Collection[int], longest: int
+    types: Sequence[NamedType], tables: Sequence[DraftTable], cast_to: Collection[int], longest: int, exact: bool
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, ColumnType]]:
     """The pipeline's `enums` and `source_types`. The tables' columns get their enums' declared names."""
     used = {draft.source.columns[name].enum_oid for draft in tables for name in draft.columns}
@@ -30,9 +30,9 @@ def name_types(
     others = {}
     for each in types:
         values = each.values
-        is_declared = not why_undeclarable(values) and (not values.enum_oid or values.enum_oid in names)
+        is_declared = not why_undeclarable(values, exact) and (not values.enum_oid or values.enum_oid in names)
         if is_declared and names.get(each.oid) != values.name:
-            kind = replace(type_of(values), enum=names.get(values.enum_oid), collation=None)
+            kind = replace(type_of(values, exact), enum=names.get(values.enum_oid), collation=None)
             if kind.precision is None and (digits := re.search(r"\((\d)\)", values.base_spelling)):
                 kind = replace(kind, precision=int(digits[1]))
             others[join_source(each.schema, values.name)] = kind

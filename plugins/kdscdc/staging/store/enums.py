@@ -1,7 +1,9 @@
 """The warehouse's copies of the source's enums, whose labels have the source's order."""
 
+from collections.abc import Iterable
+
 from kdscdc.db.connection import Connection
-from kdscdc.db.quoting import literal
+from kdscdc.db.quoting import literal, name
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.columns import enum_name
 from kdscdc.declarations.pipeline import Pipeline
@@ -33,12 +35,30 @@ def sync_enums(warehouse: Warehouse) -> bool:
             if not can_alter_labels(stored, labels):
                 raise KdscdcError(
                     f"The labels of {enum} were removed or reordered, which PostgreSQL cannot do to an enum. "
-                    "Give it another name in `enums`. If labels were both renamed and added, upgrade for each in turn."
+                    "Give it another name in `enums`. If labels were both renamed and added, upgrade with --source."
                 )
             for old, new in [(old, new) for old, new in zip(stored, labels, strict=True) if old != new]:
                 connection.execute(f"alter type {enum} rename value {literal(old)} to {literal(new)}", {})
             renamed = True
     return renamed
+
+
+def rename_label(warehouse: Warehouse, enum: ColumnType, old: str, new: str) -> bool:
+    """Rename a stored label, if the declaration has given it up for a new one. Returns whether it did."""
+    stored_as = str(ColumnType("enum", enum=enum.enum))
+    stored = _stored_labels(warehouse.connection, stored_as) or []
+    if old not in set(stored) - set(enum.labels) or new not in set(enum.labels) - set(stored):
+        return False
+    warehouse.connection.execute(f"alter type {stored_as} rename value {literal(old)} to {literal(new)}", {})
+    return True
+
+
+def has_other_labels(connection: Connection, tables: Iterable[str], column: str, new: ColumnType) -> bool:
+    """Whether a column that is to become an enum holds, in one of these staging tables, a value that is no label."""
+    values = f"{name(column)}::text[]" if new.array else f"array[{name(column)}::text]"
+    is_other = f"not array_remove({values}, null) <@ %s::text[]"
+    queries = (f"select from {name('staging', each)} where {is_other} limit 1" for each in tables)
+    return bool(new.enum) and any(connection.execute(each, (list(new.labels),)).rowcount for each in queries)
 
 
 def require_current_enums(warehouse: Warehouse) -> None:
@@ -50,7 +70,7 @@ def require_current_enums(warehouse: Warehouse) -> None:
 
 def _declared(pipeline: Pipeline) -> dict[str, list[str]]:
     enums = pipeline.file.enums.items()
-    return {str(ColumnType("enum", enum=enum_name(pipeline.name, name))): list(labels) for name, labels in enums}
+    return {str(ColumnType("enum", enum=enum_name(pipeline.name, enum))): list(labels) for enum, labels in enums}
 
 
 def _stored_labels(connection: Connection, enum: str) -> list[str] | None:

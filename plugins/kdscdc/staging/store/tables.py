@@ -25,7 +25,7 @@ from kdscdc.staging.rules import doubts, read_floors, truncates
 from kdscdc.staging.rules.cells import any_missing_in_sql
 from kdscdc.staging.store import tombstones
 from kdscdc.staging.store.casts import holders, loses_its_text, mark_unavailable, possible_casts
-from kdscdc.staging.store.enums import sync_enums
+from kdscdc.staging.store.enums import has_other_labels, sync_enums
 from kdscdc.staging.store.layout import (
     HIDDEN_ROWS,
     TableLayout,
@@ -155,7 +155,14 @@ def _alter(
         new = table.columns.get(column)
         if new and new.definition == old:
             continue
-        if new and (column in casts or _converts(new, old)):
+        is_discarded = losses.is_discarded(f"{table.name}.{column}")
+        is_given_up = (
+            is_discarded
+            and new
+            and _converts(new, old)
+            and has_other_labels(connection, holders(table, stored), column, new)
+        )
+        if new and not is_given_up and (column in casts or _converts(new, old)):
             changes.append(retyping(column, new))
             widened = True
         elif losses.allows(
@@ -180,7 +187,7 @@ def _alter(
             except errors.InvalidTextRepresentation:
                 raise KdscdcError(
                     f"Table {table.name} holds a value that is no label of its column's enum, so nothing was changed. "
-                    "Add the label to `enums`, or declare the column as text."
+                    "Add the label to `enums`, or declare the column as text, or name it in --discard as TABLE.COLUMN."
                 ) from None
     if stored.relation and stored.relation != layout_of(table, stored).relation:
         drop_relation(connection, stored.relation.name)
