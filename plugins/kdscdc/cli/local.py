@@ -16,11 +16,9 @@ from kdscdc.curation.refreshing.selection import Selection
 from kdscdc.db.connection import connect
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.errors import KdscdcError
-from kdscdc.inspection.health.problem import duration
-from kdscdc.inspection.status import read_status
 from kdscdc.intake.files import read_batches
 from kdscdc.intake.transport import BatchLimits
-from kdscdc.local.demo import SimulatedTraffic, emulated_queue, project_stack, row_counts, wait_until_drained
+from kdscdc.local.demo import SimulatedTraffic, emulated_queue, live_counts, project_stack, wait_until_drained
 from kdscdc.local.stack import Stack
 from kdscdc.local.state import state_for_warehouse
 from kdscdc.routing.mapping_file import read_mapping_file
@@ -68,10 +66,7 @@ class _LiveCounts:
         if not final and time.monotonic() - self._shown < (1 if out.is_terminal else _LOGGED_EVERY_SECONDS):
             return
         self._shown = time.monotonic()
-        status = read_status(self._warehouse)
-        counts = {"messages sent": self.sent, "lag": duration(status.lag_seconds)}
-        counts |= {"unresolved": status.tenant_unresolved, "quarantined": status.quarantined}
-        counts |= row_counts(self._warehouse)
+        counts = {"messages sent": self.sent, **live_counts(self._warehouse)}
         if out.is_terminal:
             self._live.update(grid(("", "Now"), counts.items()), refresh=True)
         else:

@@ -7,10 +7,12 @@ from datetime import UTC, datetime
 
 from kdscdc import flow
 from kdscdc.changes.sets import targets_behind
+from kdscdc.db.connection import translated_errors
 from kdscdc.db.quoting import name
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
+from kdscdc.inspection.health.problem import duration
 from kdscdc.inspection.status import read_status
 from kdscdc.local.airflow_settings import read_airflow_settings
 from kdscdc.local.stack import Stack, running_stack
@@ -80,6 +82,20 @@ def row_counts(warehouse: Warehouse) -> dict[str, int]:
     return dict(zip(targets, (rows for (rows,) in warehouse.execute(query)), strict=True)) if query else {}
 
 
+def live_counts(warehouse: Warehouse) -> dict[str, object]:
+    """The figures that the demo shows, or why they cannot be read. A table that a user dropped must not end it."""
+    counts: dict[str, object] = {}
+    try:
+        with translated_errors():
+            status = read_status(warehouse)
+            counts |= {"lag": duration(status.lag_seconds), "unresolved": status.tenant_unresolved}
+            counts |= {"quarantined": status.quarantined}
+            counts |= row_counts(warehouse)
+    except KdscdcError as error:
+        counts["problem"] = str(error)
+    return counts
+
+
 def wait_until_drained(
     stack: Stack,
     warehouse: Warehouse,
@@ -89,7 +105,7 @@ def wait_until_drained(
 ) -> None:
     """Returns once the queue is empty and nothing is pending, or with `depth`, once the queue is down to that.
 
-    Raises if a target breaks or nothing moves.
+    Raises if nothing moves, or if a target breaks that it waits for. With `depth` it waits for none.
     """
     assert stack.emulator
     last_state, last_change = None, time.monotonic()
@@ -97,7 +113,7 @@ def wait_until_drained(
         stack.check()
         status = read_status(warehouse)
         errors = [each["stack_trace"] for each in stack.airflow.get("importErrors")["import_errors"]]
-        if errors := errors + [target.error for target in status.targets.values() if target.error]:
+        if errors := errors + [target.error for target in status.targets.values() if target.error and not depth]:
             raise KdscdcError("\n".join(errors))
         state = (queued, status.unstaged_messages, [target.backlog_keys for target in status.targets.values()])
         if state != last_state:
