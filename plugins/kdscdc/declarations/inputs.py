@@ -31,6 +31,8 @@ class TargetInput:
     tenant_alias: str | None = None
     """Another column than `tenant_id` that holds the tenant."""
     has_shared_rows: bool = False
+    masked_key: frozenset[str] = frozenset()
+    """The parts of its key that pages and logs must not show."""
 
     @cached_property
     def stored(self) -> dict[str, tuple[str, str]]:

@@ -56,6 +56,7 @@ def _hidden(warehouse: Warehouse, flawed: Flawed) -> Problem:
         "Each comes back once that is mended and its message replayed, or with its next event. "
         f"To get them again now, {snapshot_remedy(warehouse, table)}",
         Loss(f"hidden-rows:{flawed.table}", flawed.newest),
+        tables=[flawed.table],
     )
 
 
@@ -70,6 +71,7 @@ def _rewritten(warehouse: Warehouse, flawed: Flawed) -> Problem:
         f"Run {command('replay --reread', pipeline=warehouse.pipeline.name)}, which also corrects a history. "
         f"For the rest, {snapshot_remedy(warehouse, warehouse.pipeline.tables[flawed.table])}",
         Loss(missing_values_loss(flawed.table), flawed.newest),
+        tables=[flawed.table],
     )
 
 
@@ -85,4 +87,5 @@ def _lacking(warehouse: Warehouse, flawed: Flawed) -> Problem:
         f"After that, or if the column is new, run {_upgrade_and_replay(warehouse)}. "
         f"For the rest, {snapshot_remedy(warehouse, warehouse.pipeline.tables[flawed.table])}",
         Loss(missing_values_loss(flawed.table), flawed.newest),
+        tables=[flawed.table],
     )

@@ -74,6 +74,9 @@ class _Confining:
                     columns = columns or self._in_subquery(hold, subquery)
                     continue
                 own, other = (self.columns.of(end, hold.found_by(end)) for end in (hold.held, hold.holder))
+                if own.name != other.name and _has_only_using(hold):
+                    ends = (hold.held, hold.holder)
+                    own, other = (self.columns.of(end, hold.found_by(end), for_using=True) for end in ends)
                 if own.edits or other.edits:
                     columns = columns or own.edits or other.edits
                     continue
@@ -125,6 +128,13 @@ class _Confining:
 
 def _same_tenant(hold: Hold, held: str, holder: str) -> str:
     return f"({held} = {holder} or {held} is null)" if has_shared_rows(hold.held) else f"{held} = {holder}"
+
+
+def _has_only_using(hold: Hold) -> bool:
+    """Whether it is an outer join with USING, for which a condition in WHERE cannot stand."""
+    clause = hold.way[0].clause
+    has_using = clause.join and clause.join.node.args.get("using")
+    return bool(has_using and clause.equalities[0].filtered.isdisjoint(clause.block.solid))
 
 
 def _can_use(join: JoinClause, name: str) -> bool:

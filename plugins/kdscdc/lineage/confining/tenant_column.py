@@ -42,17 +42,19 @@ class TenantColumns:
         self._bound, self._signs, self._brackets = bound, signs, Brackets(text)
         self._widening: set[Block] = set()
 
-    def of(self, source: Source, linked: Collection[int] = ()) -> Tenant:
-        """The tenant of a source's row, as the block that reads it can name it."""
+    def of(self, source: Source, linked: Collection[int] = (), *, for_using: bool = False) -> Tenant:
+        """The tenant of a source's row, as the block that reads it can name it. For USING, it must be `tenant_id`."""
         if isinstance(source, Occurrence) and source.table.tenant_columns:
             return _column(source, TENANT_ID)
         if not isinstance(source, Derived | Recursion) or source.alias == Derived.UNNAMED:
             raise NoTenantError
         body = self._body_of(source)
-        if given := self._signs.tenants_of(source):
+        if given := [each for each in self._signs.tenants_of(source) if each.name == TENANT_ID or not for_using]:
             edits = self._editing(body, linked, None) if isinstance(source, Derived) else ()
             return _column(source, given[0].name, tuple(edits))
         name = TENANT_ID if TENANT_ID not in (*source.columns, *self._bare_names()) else _SPARE_NAME
+        if for_using and name != TENANT_ID:
+            raise NoTenantError
         return _column(source, name, () if body in self._widening else self.adding(body, name, linked))
 
     def adding(self, block: Block, name: str, linked: Collection[int] = ()) -> tuple[Edit, ...]:
