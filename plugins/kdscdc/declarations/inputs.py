@@ -1,4 +1,4 @@
-"""All that a SELECT can read: source tables and their histories, other targets, and lookup tables."""
+"""All that a SELECT can read: source tables with their histories and versions, other targets, and lookup tables."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -61,6 +61,10 @@ def is_history(input_: Readable) -> bool:
     return isinstance(input_, Input) and input_.is_history
 
 
+def is_past(input_: Readable) -> bool:
+    return isinstance(input_, Input) and input_.is_past
+
+
 @dataclass(frozen=True)
 class Columns:
     """Some stored columns of one input."""
@@ -88,9 +92,9 @@ def described(inputs: Mapping[str, Readable]) -> dict[str, KnownTable]:
         not_stored = frozenset({"source_database", *(input_.columns.keys() - input_.stored.keys())})
         if isinstance(input_, Input):
             table = input_.table
-            tenancy = Tenancy.SHARED if not table.routed else Tenancy.MATCHED if input_.is_history else Tenancy.ROUTED
+            tenancy = Tenancy.SHARED if not table.routed else Tenancy.MATCHED if input_.is_past else Tenancy.ROUTED
             parent = tables[table.parent.name] if table.parent else None
-            route = (table.tenant, parent, table.link)
+            route = (table.tenant, None, ()) if input_.is_past else (table.tenant, parent, table.link)
             tables[name] = KnownTable(
                 name,
                 input_.columns,
@@ -101,6 +105,7 @@ def described(inputs: Mapping[str, Readable]) -> dict[str, KnownTable]:
                 frozenset((*input_.key, *([TENANT_ID] if table.routed and not table.has_shared_rows else []))),
                 table.declared_order,
                 has_shared_rows=table.has_shared_rows,
+                row_key=table.key if input_.is_versions else (),
             )
         else:
             tables[name] = KnownTable(

@@ -1,6 +1,6 @@
 """Source tables, their routes to a tenant, and the inputs that they offer to a target's SELECT."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from kdscdc.declarations.source_names import Alias, aliases_of, is_pattern, spli
 from kdscdc.events.types import ColumnType
 
 MAPPING_COLUMNS = {"company_id": "text", "timezone": "text", "day_starts_at": "time"}
+_LEDGER_COLUMNS = {"_at", "_rank", "_until", "_turns", "_starts_key", "_key_change", "_valid_from", "_valid_to"}
 
 
 def staging_name(pipeline: str, table: str) -> str:
@@ -26,6 +27,19 @@ def staging_name(pipeline: str, table: str) -> str:
 
 def history_name(table: str) -> str:
     return f"{table}_history"
+
+
+def versions_name(table: str) -> str:
+    return f"{table}_versions"
+
+
+def ledger_name(staging: str) -> str:
+    return f"{staging}/ledger"
+
+
+def input_names(table: str) -> tuple[str, ...]:
+    """Every name under which a SELECT may have read something of a table."""
+    return table, history_name(table), versions_name(table)
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,9 @@ class Table:
     """What a row is whose own route has a null: shared or ignored. With neither, it is quarantined."""
     relation: Relation | None
     history: bool
+    versions: bool
+    has_ledger: bool
+    """Whether it keeps the events that versions are made of: its own versions, or those of a table below it."""
     mapped: bool
     """Whether a tenant counts only once it has a mapping."""
 
@@ -157,29 +174,60 @@ class Table:
     def history_table(self) -> str:
         return history_name(self.staging)
 
+    @property
+    def versions_table(self) -> str:
+        return versions_name(self.staging)
+
+    @property
+    def ledger_table(self) -> str:
+        return ledger_name(self.staging)
+
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """A name that a SELECT can read: a table's live, routed rows, or its history."""
+    """A name that a SELECT can read: a table's live, routed rows, its history, or its versions."""
 
     table: Table
     is_history: bool = False
+    is_versions: bool = False
+
+    @property
+    def is_past(self) -> bool:
+        """Whether it has several rows for one of the table's, each under the tenant that it had then."""
+        return self.is_history or self.is_versions
+
+    @property
+    def is_found_by_tenant(self) -> bool:
+        """Whether a tenant's rows are found by that, and not through their parents."""
+        return self.table.routed and (self.is_past or not self.table.parent)
+
+    @property
+    def period(self) -> tuple[str, str]:
+        """The names of a version's start and end. They make way for declared columns."""
+        usual = ("valid_from", "valid_to")
+        return usual if self.table.columns.keys().isdisjoint(usual) else ("_valid_from", "_valid_to")
 
     @property
     def name(self) -> str:
+        if self.is_versions:
+            return versions_name(self.table.name)
         return history_name(self.table.name) if self.is_history else self.table.name
 
     @property
     def aliases(self) -> frozenset[Alias]:
         """Every (schema, name) by which a SELECT may name it. No two inputs share one."""
-        return frozenset({(None, self.name)}) if self.is_history else self.table.aliases
+        return frozenset({(None, self.name)}) if self.is_past else self.table.aliases
 
     @property
     def stored_in(self) -> str:
+        if self.is_versions:
+            return self.table.versions_table
         return self.table.history_table if self.is_history else self.table.staging
 
     @property
     def key(self) -> tuple[str, ...]:
+        if self.is_versions:
+            return (*self.table.key, self.period[0])
         return (*self.table.key, "event_id") if self.is_history else self.table.key
 
     @cached_property
@@ -187,13 +235,16 @@ class Input:
         """For each column kept on the row itself: where, and its type."""
         table = self.table
         columns = {"source_database": ("source_database", "text")}
-        if table.dated and not self.is_history:
+        if table.dated and not self.is_past:
             columns["business_date"] = ("_business_date", "date")
         columns |= {name: (name, _as_compared(column)) for name, column in table.columns.items()}
         if table.routed:
             columns.setdefault("tenant_id", (table.stored_tenant, _as_compared(table.tenant_type)))
         if self.is_history:
             columns |= {name: (f"_{name}", kind) for name, kind in HISTORY_COLUMNS.items()}
+        if self.is_versions:
+            start, end = self.period
+            columns |= {start: ("_valid_from", "timestamptz"), end: ("_valid_to", "timestamptz")}
         return columns
 
     @cached_property
@@ -201,6 +252,11 @@ class Input:
         """Every column with its type. A declared column hides a mapping's column of the same name."""
         stored = {name: kind for name, (_, kind) in self.stored.items()}
         return (MAPPING_COLUMNS if self.table.mapped else {}) | stored
+
+
+def offered_inputs(tables: Collection[Table]) -> list[Input]:
+    histories = [Input(table, is_history=True) for table in tables if table.history]
+    return [*map(Input, tables), *histories, *(Input(table, is_versions=True) for table in tables if table.versions)]
 
 
 def _as_compared(column: ColumnType) -> str:
@@ -216,8 +272,10 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
     has_patterns = any(is_pattern(declared.source or "") for declared in file.tables.values())
     aliases = aliases_of(
         {name: declared.source or name for name, declared in file.tables.items()},
-        taken=[history_name(name) for name, declared in file.tables.items() if declared.history],
+        taken=[history_name(name) for name, declared in file.tables.items() if declared.history]
+        + [versions_name(name) for name, declared in file.tables.items() if declared.versions],
     )
+    with_ledger = _tables_with_ledgers(file)
 
     def build(name: str, waiting: tuple[str, ...]) -> Table:
         if name in tables:
@@ -230,6 +288,8 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
             parent = build(route.parent, (*waiting, name))
         check_columns(path, name, declared)
         _check_exclusions(path, name, declared)
+        if name in with_ledger and (taken := _LEDGER_COLUMNS.intersection(declared.columns)):
+            raise mistake(path, f"tables.{name}.columns.{min(taken)}", "expected a name that versions do not use")
         relation = Relation(
             declared.relation.table or f"{pipeline}_{name}_relations",
             declared.relation.key or tuple(map(in_relation, declared.key)),
@@ -254,6 +314,8 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
             when_null=route.when_null if route else None,
             relation=relation if name in parents else None,
             history=declared.history,
+            versions=declared.versions,
+            has_ledger=name in with_ledger,
             mapped=bool(route and file.tenant_mapping),
         )
         _check_route(path, tables[name])
@@ -267,6 +329,15 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
     if not all(link_family(a) == link_family(b) and a.holds(b) for a in tenant_types for b in tenant_types):
         raise mistake(path, "tables", "expected one type for every `route.tenant` column")
     return tables
+
+
+def _tables_with_ledgers(file: PipelineFile) -> list[str]:
+    """The tables with versions, and all those on their routes."""
+    with_ledger = [name for name, declared in file.tables.items() if declared.versions]
+    for name in with_ledger:
+        if (route := file.tables[name].route) and route.parent in file.tables and route.parent not in with_ledger:
+            with_ledger.append(route.parent)
+    return with_ledger
 
 
 def _check_exclusions(path: Path, table: str, declared: TableFile) -> None:
@@ -313,4 +384,5 @@ def _check_route(path: Path, table: Table) -> None:
     if [link_family(table.columns[name]) for name in table.link] != wanted:
         raise mistake(path, f"{field}.route.link", f"expected columns like {parent.name}'s key: {', '.join(wanted)}")
     if table.history:
-        raise mistake(path, f"{field}.history", "expected a table that names its own tenant, as each event must")
+        expected = "expected a table that names its own tenant, as each event must; any table can have `versions`"
+        raise mistake(path, f"{field}.history", expected)

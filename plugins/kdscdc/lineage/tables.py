@@ -51,6 +51,8 @@ class KnownTable:
     """The columns of a whole-row value, in their order, if the engine adds others."""
     may_hold_equal_rows: bool = False
     """A lookup table may. Its key is the whole row."""
+    row_key: tuple[str, ...] = ()
+    """If it holds versions, the key of their row. A join to that stays inside the tenant, as one to a key does."""
     has_shared_rows: bool = False
     """Whether, beside its tenants' rows, it has some with a null tenant, which all tenants share."""
 

@@ -17,7 +17,7 @@ from kdscdc.db.statements import Statements
 from kdscdc.db.write_queue import Send, at_once
 from kdscdc.declarations.inputs import Columns
 from kdscdc.declarations.pipeline import Pipeline
-from kdscdc.declarations.tables import Table
+from kdscdc.declarations.tables import Input, Table
 from kdscdc.events.event import TextKey
 from kdscdc.routing.route_statement import old_columns, route_columns, route_statement
 
@@ -107,11 +107,16 @@ def reroute_all(recording: Recording) -> None:
 
 def touch_history(recording: Recording, table: Table, by: tuple[str, ...], values: Sequence[Sequence[Any]]) -> None:
     """Put events of the table's history in the changed-key set, as ones that targets must repair or remove."""
-    if table.history and values:
-        history = recording.pipeline.history_of(table)
-        carried = recording.pipeline.carried(history)
-        record = record_images(history.name, carried.names)
-        statement = _sql("touch_history", by=Columns(history, by), carried=carried, record=record)
+    if table.history:
+        touch_past(recording, recording.pipeline.history_of(table), by, values)
+
+
+def touch_past(recording: Recording, input_: Input, by: tuple[str, ...], values: Sequence[Sequence[Any]]) -> None:
+    """Put rows of a history, or versions, in the changed-key set."""
+    if values:
+        carried = recording.pipeline.carried(input_)
+        record = record_images(input_.name, carried.names)
+        statement = _sql("touch_history", by=Columns(input_, by), carried=carried, record=record)
         recording.execute(statement, bind_rows("k", values))
 
 

@@ -14,7 +14,7 @@ from kdscdc.db.quoting import name
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.inputs import Columns
-from kdscdc.declarations.tables import Input, Table, history_name
+from kdscdc.declarations.tables import Input, Table, input_names
 from kdscdc.events.event import TextKey
 
 STEP_ROWS = 10_000
@@ -32,7 +32,7 @@ class Truncate(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep:
-    """A sweep of one table, or of its history, in one source database."""
+    """A sweep of one table, or of its history or versions, in one source database."""
 
     source_database: str
     input: Input
@@ -80,11 +80,12 @@ def newest(warehouse: Warehouse) -> Sweep | None:
 
 
 def of_truncates(warehouse: Warehouse) -> list[Sweep]:
+    """The unfinished sweeps of truncates over staged rows."""
     inputs = warehouse.pipeline.inputs
     found = warehouse.execute(
         "select source_database, input, log, event_position, arrival from cdc.sweeps "
         "where pipeline = %(pipeline)s and finds = 'all' and input = any(%(inputs)s) order by id",
-        inputs=list(inputs),
+        inputs=list(warehouse.pipeline.tables),
     )
     return [Sweep(database, inputs[input_], "all", truncate=Truncate(*cause)) for database, input_, *cause in found]
 
@@ -171,5 +172,5 @@ def start_over(warehouse: Warehouse) -> None:
 
 
 def forget_table(warehouse: Warehouse, table: str) -> None:
-    statement = "delete from cdc.sweeps where pipeline = %(pipeline)s and input in (%(table)s, %(history)s)"
-    warehouse.execute(statement, table=table, history=history_name(table))
+    statement = "delete from cdc.sweeps where pipeline = %(pipeline)s and input = any(%(inputs)s)"
+    warehouse.execute(statement, inputs=list(input_names(table)))

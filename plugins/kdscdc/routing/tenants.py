@@ -16,7 +16,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.events.event import TextKey
 from kdscdc.routing import sweeps
 from kdscdc.routing.mappings import canonical_store, source_type, store_in_sql
-from kdscdc.routing.router import children_of, reroute_alone, touch_history
+from kdscdc.routing.router import children_of, reroute_alone, touch_past
 from kdscdc.routing.sweeps import Sweep
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def _apply(warehouse: Warehouse, stores: set[str], wait: float | None) -> None:
             except KdscdcError as error:
                 logger.warning("A mapping can match no row: %s", error)
         for source_database in warehouse.source_databases() if among else ():
-            for input_ in (each for each in pipeline.inputs.values() if each.table.tenant):
+            for input_ in (each for each in pipeline.inputs.values() if each.is_found_by_tenant):
                 sweeps.add(warehouse, Sweep(source_database, input_, "stores", among))
 
 
@@ -76,8 +76,8 @@ def remap_page(recording: Recording, sweep: Sweep, keys: Sequence[TextKey]) -> N
     A mapping moves no row to another store, so a child that is late is never under another tenant than its parent.
     """
     table = sweep.input.table
-    if sweep.input.is_history:
-        touch_history(recording, table, sweep.input.key, keys)
+    if sweep.input.is_past:
+        touch_past(recording, sweep.input, sweep.input.key, keys)
         return
     reroute_alone(recording, table, keys)
     for child, database in children_of(recording, table):

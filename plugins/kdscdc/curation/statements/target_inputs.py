@@ -48,6 +48,8 @@ def place_of(input_: Readable, reader: Target) -> InputTable:
     table = name("staging", input_.stored_in)
     in_database = f"{{s}}.source_database = {input_.table.source_database_in_sql}"
     is_whole = _has_all_values(input_, reader)
+    if input_.is_versions:
+        return InputTable(table, in_database, visible=is_whole)
     if input_.is_history:
         is_not_ignored = "{s}._store is not null" if input_.table.when_null == "ignored" else "true"
         return InputTable(table, in_database, visible=_all_of(is_not_ignored, is_whole))
@@ -97,9 +99,9 @@ def _step(target: Target, input_: Readable, columns: tuple[str, ...], only: str)
     values = {c: f"s.{name(input_.stored[c][0])}" if c in input_.stored else f"t.{name(c)}" for c in columns}
     needs_mapping, visible = not input_.stored.keys() >= set(columns), place.visible_rows("s")
     if isinstance(input_, Input) and input_.table.has_shared_rows and input_.table.mapped:
-        if needs_mapping := needs_mapping or input_.is_history:
+        if needs_mapping := needs_mapping or input_.is_past:
             visible = f"{visible} and coalesce(not t.ambiguous, s._store is null)"
-    elif isinstance(input_, Input) and input_.is_history and input_.table.mapped:
+    elif isinstance(input_, Input) and input_.is_past and input_.table.mapped:
         visible, needs_mapping = f"{visible} and t.ambiguous is false", True
     elif needs_mapping:
         # Until a sweep comes to it, a row whose store has lost its mapping still counts as resolved.

@@ -12,7 +12,10 @@ from kdscdc.lineage.results import Link, LinkedTable, Value
 
 
 def links_of(hold: Hold) -> Iterator[Link]:
-    """One link for each choice of a read behind each source on the way."""
+    """One link for each choice of a read behind each source on the way.
+
+    Versions have none: those of a row that has moved are rightly of two tenants.
+    """
     stops = []
     for before, after in itertools.pairwise((None, *hold.way, None)):
         arriving, leaving = before.other if before else (), after.own if after else ()
@@ -20,6 +23,7 @@ def links_of(hold: Hold) -> Iterator[Link]:
             [
                 LinkedTable(read.table.name, names[: len(arriving)], names[len(arriving) :], _filters(read, hold.way))
                 for read, names in reads_behind([*arriving, *leaving]).items()
+                if not read.table.row_key
             ]
         )
     if has_shared_rows(hold.holder):

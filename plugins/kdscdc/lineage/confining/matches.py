@@ -85,7 +85,8 @@ class Hold:
 
 def needed_holds(top: Block, bound: Statement, signs: Signs) -> list[Hold]:
     clauses = [clause for block in top.blocks() for clause in _clauses(block, bound)]
-    keys = [(table, table.unique_key) for table in dict.fromkeys(read.table for read in top.occurrences())]
+    tables = dict.fromkeys(read.table for read in top.occurrences())
+    keys = [(table, table.row_key or table.unique_key) for table in tables]
     # To match a column that the SELECT joins to a key is to match that key.
     on_keys = (match for clause in clauses for match in _matches(clause, keys) if has_tenants(match.other[0].source))
     keys += [(read.table, names) for match in on_keys for read, names in reads_behind(match.own).items()]

@@ -41,6 +41,8 @@ class TableLayout(msgspec.Struct, omit_defaults=True):
     per_schema: bool = False
     dropped_version: int = 0
     """The highest version of a column that is gone. Rows may still have it, so no new column can."""
+    has_versions: bool = False
+    has_ledger: bool = False
     null_choices: dict[str, str] = {}
 
     @property
@@ -66,6 +68,8 @@ def layout_of(table: Table, stored: TableLayout | None) -> TableLayout:
         types={name: column.definition for name, column in table.columns.items()},
         versions={name: versions.get(name, next_version) for name in table.columns},
         per_schema=table.per_schema,
+        has_versions=table.versions,
+        has_ledger=table.has_ledger,
         null_choices=table.null_choices,
         dropped_version=max([stored.dropped_version if stored else 0, *dropped]),
     )
