@@ -81,18 +81,28 @@ class Target:
         return self.key or self.columns
 
     def is_content(self, column: str) -> bool:
-        """Whether a part of a key or a scope may be row content. A key that the user chose is not taken to be."""
+        """Whether a part of a key or a scope may be too long to index. A key that the user chose is not taken to be."""
         is_identifier = column == "tenant_id" or column in self.derived.identifiers
         return not (self.declared.key or is_identifier or self.select.types.get(column) in _PLAIN_TYPES)
 
+    def may_show(self, column: str) -> bool:
+        """Whether pages and logs may show a column: a source's key or link, a tenant, an integer, a uuid or a date."""
+        if column == "tenant_id" or self.select.types.get(column) in _PLAIN_TYPES:
+            return True
+        # The key of a target that it reads counts as an identifier, but the user may have made that of any column.
+        masked = {(each.name, part) for each in self.reads if isinstance(each, TargetInput) for part in each.masked_key}
+        origin = self.select.origins.get(column)
+        may_copy_content = (origin.table, origin.column) in masked if origin else bool(masked)
+        return column in self.derived.identifiers and not may_copy_content
+
     @property
     def can_be_published(self) -> bool:
-        """Whether it has a key that may stand in another system's ids, and in the errors about them."""
+        """Whether it has a key that may stand in another system's ids."""
         return bool(self.key) and (bool(self.collection) or not any(map(self.is_content, self.key)))
 
     def masked(self, columns: Sequence[str], values: Sequence[str | None]) -> list[str | None]:
         """The values of a key or a scope for pages and logs, with a digest in the place of row content."""
-        hidden = {place for place, column in enumerate(columns) if self.is_content(column)}
+        hidden = {place for place, column in enumerate(columns) if not self.may_show(column)}
         return [
             f"#{fingerprints.digest(value)[:8]}" if place in hidden and value is not None else value
             for place, value in enumerate(values)
@@ -312,5 +322,6 @@ class Target:
             definition=self.definition,
             selected=self.columns[:-1] if self.derived.adds_tenant else self.columns,
             has_shared_rows=self.has_shared_rows,
+            masked_key=frozenset(column for column in self.key if not self.may_show(column)),
             tenant_alias=self.derived.tenant_alias if self.divides_by_tenant else None,
         )
