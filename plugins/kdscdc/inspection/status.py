@@ -84,6 +84,8 @@ class Status:
     has_source_connection: bool
     unconfirmed: list[Unconfirmed]
     sweeps: list[Unfinished]
+    has_run: bool
+    """Whether a queue was ever read, or anything landed or was compared with the source."""
 
     @property
     def lag_seconds(self) -> float:
@@ -124,6 +126,8 @@ def _read_status(warehouse: Warehouse) -> Status:
         "select coalesce(sum(message_count), 0), coalesce(extract(epoch from now() - min(landed_at)), 0)::float8 "
         "from cdc.batches where pipeline = %(pipeline)s and staged_at is null"
     )
+    proofs = stored_proofs(warehouse)
+    polls = "select from cdc.queue_polls where pipeline = %(pipeline)s and polled_at is not null"
     return Status(
         last_landed_at=last_landed_at,
         source_lag_seconds=source_lag,
@@ -136,13 +140,14 @@ def _read_status(warehouse: Warehouse) -> Status:
         hidden=hidden_rows(warehouse),
         incomplete=rows_lacking_values(warehouse),
         unknown_columns=unknown_columns.reported(warehouse),
-        proofs=stored_proofs(warehouse),
+        proofs=proofs,
         suspect_tables=suspect_tables(warehouse),
         source_findings=stored_findings(warehouse),
         failed_looks=failed_looks(warehouse),
         has_source_connection=bool(warehouse.pipeline.file.source_connection),
         unconfirmed=unconfirmed_rows(warehouse, _NAMED_ROWS),
         sweeps=unfinished(warehouse),
+        has_run=bool(last_landed_at or unstaged or proofs or warehouse.execute(polls).rowcount),
     )
 
 
