@@ -237,7 +237,7 @@ def _tenant_column(tables: list[SourceTable], tried: dict[SourceTable, DraftTabl
     if column not in table.columns:
         raise KdscdcError(f"Table {table} has no column {column}. It has: {', '.join(table.columns)}.")
     if not (found := draft.columns.get(column)) or found.array or found.kind not in TENANT_KINDS:
-        why = draft.left_out.get(column, f"it is {table.columns[column].spelling}, and no integer, uuid or text")
+        why = draft.left_out.get(column, f"it is {table.columns[column].spelling}, and no number, uuid or text")
         raise KdscdcError(f"{table}.{column} cannot name the tenant: {why}.")
     return table, column
 

@@ -70,6 +70,8 @@ class DraftTable:
     """Those that could be declared. The first one is."""
     name: str = ""
     route: DraftRoute | None = None
+    links: list[tuple[str, ...]] = field(default_factory=list)
+    """The other columns that hold the key of a tenant's row."""
     renamed: dict[str, str] = field(default_factory=dict)
     excluded: list[str] = field(default_factory=list)
     """The columns that look like secrets."""
