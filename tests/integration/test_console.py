@@ -166,7 +166,7 @@ def test_trace_follows_a_pasted_guid_from_its_messages_to_its_curated_rows(kds, 
     assert "cdc.item_store_relations" in page and "cdc.order_store_relations" in page
     assert [(row[3], row[5]) for row in rows(page, "messages")] == [("update", "superseded"), ("create", "applied")]
     assert ["kitchen_order_items", guid("item"), NEW_YORK] in rows(page, "curated")
-    assert "No staged row has this key" in console.get("trace", key=guid("nobody"))
+    assert f"No staged row has the key {guid('nobody')}" in console.get("trace", key=guid("nobody"))
 
 
 @pytest.mark.parametrize(

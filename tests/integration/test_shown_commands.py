@@ -198,7 +198,7 @@ def test_stale_reader_is_rebuilt_with_the_stale_target_that_it_reads(shop, on_ca
     assert shop.column("select id from curated.copies") == [1]
 
 
-@pastes("hidden_partners.explain: trace")
+@pastes("partners.explain: trace")
 def test_row_that_is_held_up_by_its_parent_leads_to_that_parent(shop, on_call):
     joined = "select l.id, l.tenant_id, i.note from lines as l join invoices as i on i.id = l.invoice_id"
     shop.declare(targets={"joined": joined})
@@ -282,8 +282,9 @@ def test_error_at_the_source_is_checked_again_and_a_suspect_table_read(shop, log
 @pastes(
     "rows._hidden: quarantine list",
     "rows._hidden: check",
-    "remedies.hidden_remedy: quarantine show",
-    "remedies.hidden_remedy: replay",
+    "remedies.message_remedy: quarantine show",
+    "remedies.message_remedy: db upgrade",
+    "remedies.message_remedy: replay",
 )
 def test_hidden_row_is_explained_and_comes_back(shop, source, on_call):
     def declare(kind):
@@ -299,6 +300,7 @@ def test_hidden_row_is_explained_and_comes_back(shop, source, on_call):
     assert "70000" in on_call.trace("1").paste("quarantine show")
 
     declare("integer")
+    on_call.paste("db upgrade")
     on_call.paste("replay")
 
     assert shop.value("select n from staging.shop_tips") == 70_000
@@ -330,7 +332,7 @@ def test_pipeline_that_does_not_load_is_checked(shop, on_call):
     assert "are valid" in on_call.paste("check")
 
 
-@pastes("remedies.not_staged: status", "remedies.not_staged: quarantine list")
+@pastes("answers.not_staged: status", "answers.not_staged: quarantine list")
 def test_key_that_is_not_staged_leads_to_status_and_quarantine(on_call):
     assert "shop: healthy" in on_call.trace("404").paste("status")
     assert "Nothing is quarantined" in on_call.paste("quarantine list")

@@ -1,5 +1,6 @@
 """The console's pages, served without Airflow."""
 
+import re
 from contextlib import contextmanager
 from urllib.parse import urljoin
 
@@ -36,4 +37,5 @@ class Console:
     def get(self, path, status=200, **query):
         response = self.client.get(urljoin(f"{ROOT}/{self.name}/", path), params=query or None)
         assert response.status_code == status, response.text
+        assert not re.search(r"\bNone\b", response.text)
         return response.text

@@ -91,7 +91,7 @@ class OnCall:
 
     def trace(self, key):
         on_page = self.page("trace", key=key).shown
-        assert set(self._printed("trace", "--", key).shown) <= set(on_page) or not on_page
+        assert set(self._printed("trace", "--", key).shown) <= set(on_page)
         return self
 
     def page(self, path, status=200, **query):

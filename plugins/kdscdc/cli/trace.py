@@ -7,8 +7,8 @@ import typer
 from kdscdc.cli.options import AnyPipeline, Json, chosen_warehouses
 from kdscdc.cli.terminal import print_json, say, show
 from kdscdc.errors import KdscdcError
-from kdscdc.inspection import trace as tracing
-from kdscdc.inspection.trace.remedies import not_staged
+from kdscdc.inspection.trace import Story
+from kdscdc.inspection.trace.answers import answer, not_staged
 from kdscdc.inspection.trace.verdicts import Verdict
 
 
@@ -18,18 +18,20 @@ def trace(
     json: Json = False,
 ) -> None:
     with chosen_warehouses(pipeline) as warehouses:
-        stories = [story for warehouse in warehouses for story in tracing.trace(warehouse, key)]
-    if not stories:
-        raise KdscdcError(not_staged(key, pipeline))
+        answers = [answer(warehouse, key) for warehouse in warehouses]
+    if not (stories := [story for each in answers for story in each.stories]):
+        raise KdscdcError("\n".join(not_staged(answers)))
     if json:
         print_json(stories)
     else:
         mapped = {each.pipeline.name for each in warehouses if each.pipeline.is_mapped}
         for story in stories:
             _print_story(story, story.pipeline in mapped)
+        for note in (note for each in answers for note in each.notes):
+            say(note, "yellow")
 
 
-def _print_story(story: tracing.Story, is_mapped: bool) -> None:
+def _print_story(story: Story, is_mapped: bool) -> None:
     say(f"{story.table} {story.key} in {story.source_database}: {story.state}", "bold")
     store = f" Store: {story.store or 'none'}." if is_mapped else ""
     say(f"Tenant: {story.tenant or 'none'}.{store} Position: {story.token or 'none'}.")
@@ -54,7 +56,7 @@ def _print_story(story: tracing.Story, is_mapped: bool) -> None:
         show(("Target", "Key", "Tenant"), ((r.target, r.key, r.tenant) for r in story.curated), "Rows that it shapes")
 
 
-def _print_targets(story: tracing.Story) -> None:
+def _print_targets(story: Story) -> None:
     """In lines, not in a table, which would fold a command."""
     say("" if story.targets else f"No target reads {story.table}.")
     for each in story.targets:

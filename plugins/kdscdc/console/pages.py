@@ -11,11 +11,12 @@ from kdscdc.console.project import Declared
 from kdscdc.console.rendering import address, render_page
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
-from kdscdc.inspection import batches, health, quarantine, trace, unresolved
+from kdscdc.inspection import batches, health, quarantine, unresolved
 from kdscdc.inspection.health.messages import quarantine_remedy
 from kdscdc.inspection.health.tenants import unresolved_remedy
 from kdscdc.inspection.paging import page_of, read_page
 from kdscdc.inspection.status import read_status
+from kdscdc.inspection.trace.answers import Answer, answer, not_staged
 from kdscdc.inspection.trace.placements import MAX_CURATED_ROWS
 
 ROWS, FEW_ROWS = 50, 10
@@ -142,28 +143,22 @@ def landed_batches(
 def traced(
     request: Request, pipeline: Chosen, key: Text = "", row: Number = 1, page: Number = 1, refused: Number = 1
 ) -> Response:
-    stories, children = [], 0
+    found = Answer(pipeline.name, "")
     if key:
         with request.app.state.project.reading(pipeline) as warehouse:
-            # A pasted key often brings spaces, but a text key may have its own.
-            stories = trace.trace(warehouse, key, TRACE_SECONDS)
-            if not stories and key != key.strip():
-                key = key.strip()
-                stories = trace.trace(warehouse, key, TRACE_SECONDS)
-            parent = stories[0].key if stories else key
-            children = unresolved.count_rows(warehouse, unresolved.Filter(parent=parent))
-            key = parent
-    shown = page_of(stories, row, 1)
-    story = shown.items[0] if stories else None
+            found = answer(warehouse, key, TRACE_SECONDS)
+    shown = page_of(found.stories, row, 1)
+    story = shown.items[0] if found.stories else None
     return render_page(
         request,
         "trace",
         pipeline=pipeline,
-        key=key,
-        children=children,
+        key=found.key,
+        children=found.children,
+        notes=found.notes if story or not key else not_staged([found]),
         stories=shown,
         story=story,
         messages=page_of(story.messages[::-1] if story else [], page, ROWS),
-        refused=page_of(story.quarantined if story else [], refused, FEW_ROWS),
+        refused=page_of([*(story.quarantined if story else []), *found.quarantined], refused, FEW_ROWS),
         curated_limit=MAX_CURATED_ROWS,
     )

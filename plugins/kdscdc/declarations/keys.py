@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from kdscdc.formats.debezium.values.decoders import DECODING_ERRORS, decoder_for
 from kdscdc.formats.debezium.values.encoding import Modes
 
 _MOST_READINGS = 100
+_WRAPPED = re.compile(r"[(\[](.*)[)\]]|[\"'`\u2018\u201c](.*)[\"'`\u2019\u201d]", re.DOTALL)
 
 
 def parse_value(column: ColumnType, text: str) -> Any:
@@ -36,6 +38,20 @@ def parse_key(table: Table, text: str) -> Key:
     if len(parts) < len(table.key):
         raise KdscdcError(f"The key of {table.name} is {','.join(table.key)}. Give each part, with commas between.")
     return tuple(parse_value(table.columns[name], part) for name, part in zip(table.key, parts, strict=True))
+
+
+def readings(typed: str) -> list[str]:
+    """What a pasted key may mean. It is first taken as it is, since a key of text can have spaces and quotes."""
+    whole = _unwrapped(typed)
+    in_brackets = whole if typed.lstrip().startswith(("(", "[")) else typed
+    bare = [typed, typed.strip(), whole, *(",".join(map(_unwrapped, each.split(","))) for each in (in_brackets, whole))]
+    return list(dict.fromkeys([*bare, *map(str.lower, bare), *map(str.upper, bare)]))
+
+
+def _unwrapped(text: str) -> str:
+    """Without the spaces around it, and without one pair of quotes or brackets."""
+    wrapped = _WRAPPED.fullmatch(text.strip())
+    return (wrapped[1] or wrapped[2] or "").strip() if wrapped else text.strip()
 
 
 def possible_keys(table: Table, text: str) -> Iterator[Key]:

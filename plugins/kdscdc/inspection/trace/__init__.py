@@ -1,10 +1,11 @@
 """One row's story, in keys and diagnostics, and never the row's content. Start at `trace`.
 
+`answers.py` reads a key as it was typed, and adds what is known of it where no row has it.
 `placements.py` follows the row's `trails.py` through the targets. In each, `effects.py` runs the SELECT with the row
 and without it, and `verdicts.py` judges the result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -29,9 +30,12 @@ from kdscdc.inspection.trace.verdicts import Judgement, Verdict
 from kdscdc.intake.landing import split_arrival
 from kdscdc.routing import sweeps
 from kdscdc.staging.records.landed_events import LandedEvent, landed_events, source_databases_with
+from kdscdc.staging.records.outcomes import Outcome
 from kdscdc.staging.rules.doubts import is_in_doubt
 
-_HIDDEN = "Its newest event is quarantined, so it is in no target until a newer one or a replay."
+_QUARANTINED = "Its newest event is quarantined, so it is in no target until a newer one or a replay."
+_DISCARDED = "Its newest event could not be stored, and its message was discarded, so it is in no target."
+_NEVER_LANDED = "Its newest version could not be stored, and no message of it is kept, so it is in no target."
 _UNREAD = {
     "live": Judgement(Verdict.no_effect, "The SELECT reads the history, which has no event of it under a tenant."),
     "unresolved": Judgement(Verdict.unresolved, "It has no tenant yet, so the SELECT does not get it."),
@@ -64,7 +68,7 @@ class Story:
     source_database: str
     key: str
     state: str
-    """live, tenant_unresolved, quarantined, deleted or erased."""
+    """live, tenant_unresolved, quarantined, deleted, erased, or hidden with nothing in quarantine."""
     token: str | None
     store: str | None
     tenant: str | None
@@ -94,8 +98,16 @@ def trace(warehouse: Warehouse, text: str, seconds: float = 60) -> list[Story]:
         ]
 
 
-def _message(landed: LandedEvent) -> TracedMessage:
+def _messages(warehouse: Warehouse, table: Table, database: str, key: Key) -> list[TracedMessage]:
+    landed = list(landed_events(warehouse, table, database, key))
+    query = "select arrival from cdc.quarantine where arrival = any(%(arrivals)s::bigint[])"
+    in_quarantine = {each for (each,) in warehouse.execute(query, arrivals=[each.event.arrival for each in landed])}
+    return [_message(each, in_quarantine) for each in landed]
+
+
+def _message(landed: LandedEvent, in_quarantine: Collection[int]) -> TracedMessage:
     event = landed.event
+    is_discarded = landed.outcome is Outcome.quarantined and event.arrival not in in_quarantine
     given = (
         msgspec.json.decode(event.coordinates) if event.coordinates and event.position and event.position.placed else {}
     )
@@ -106,7 +118,7 @@ def _message(landed: LandedEvent) -> TracedMessage:
         event.op,
         as_datetime(event.position.source_time) if event.position else None,
         coordinates or "none",
-        landed.outcome.name,
+        "discarded" if is_discarded else landed.outcome.name,
     )
 
 
@@ -124,6 +136,8 @@ def _story(warehouse: Warehouse, table: Table, database: str, key: Key, seconds:
     identity = (list(as_text(key)), table.name, database, pipeline.name)
     quarantined = [Quarantined(*each) for each in connection.execute(f"select * from cdc.quarantined {row}", identity)]
     waits = connection.execute(f"select state, diagnostic, reason from cdc.unresolved_rows {row}", identity).fetchone()
+    kept = [each for each in quarantined if each.id]
+    messages = _messages(warehouse, table, database, key)
     lacking = columns_lacking(warehouse, table, cells, version) if stored_state == "live" else []
     refused = columns_refused(cells) if stored_state == "live" else []
     doubts = [
@@ -136,14 +150,15 @@ def _story(warehouse: Warehouse, table: Table, database: str, key: Key, seconds:
     ]
     state, notes, remedy = stored_state, doubts, None
     if stored_state == "hidden":
-        state, notes = "quarantined", [_HIDDEN, *doubts]
-        remedy = hidden_remedy(warehouse, table, database, quarantined)
+        given_up = _DISCARDED if any(each.outcome == "discarded" for each in messages) else _NEVER_LANDED
+        state, notes = ("quarantined", [_QUARANTINED, *doubts]) if kept else ("hidden", [given_up, *doubts])
+        remedy = hidden_remedy(warehouse, table, database, kept)
     elif waits:
         state, notes = waits[0], [waits[1], *doubts]
         remedy = unresolved_remedy(warehouse, table, database, waits[2], store, parent_key)
     elif refused:
         notes = [f"Its {', '.join(refused)} could not be stored, so it is in no target that reads that.", *doubts]
-        remedy = hidden_remedy(warehouse, table, database, quarantined)
+        remedy = hidden_remedy(warehouse, table, database, kept)
     elif doubts:
         remedy = f"To get the row again, {snapshot_remedy(warehouse, table, database)}"
     if choice := stored_state == "live" and table.null_choices.get(null_in):
@@ -170,7 +185,7 @@ def _story(warehouse: Warehouse, table: Table, database: str, key: Key, seconds:
         tenant=store if resolved and state == "live" else None,
         diagnostic=" ".join(notes) or None,
         relations=dict(found for owner, values in related for found in _relation(connection, owner, database, values)),
-        messages=[_message(each) for each in landed_events(warehouse, table, database, key)],
+        messages=messages,
         quarantined=quarantined,
         remedy=remedy,
         targets=targets,

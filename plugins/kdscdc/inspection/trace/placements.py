@@ -16,7 +16,7 @@ from kdscdc.declarations.tables import Table
 from kdscdc.declarations.targets import Target
 from kdscdc.inspection.health.targets import stale_remedy
 from kdscdc.inspection.trace.effects import Experiment
-from kdscdc.inspection.trace.hidden_partners import HiddenPartners
+from kdscdc.inspection.trace.partners import Partners
 from kdscdc.inspection.trace.trails import Trail, as_change, copies_in, staged_trail
 from kdscdc.inspection.trace.verdicts import Judge, Judgement, Verdict, verify_remedy
 
@@ -60,7 +60,7 @@ def place_row(warehouse: Warehouse, row: TracedRow, seconds: float) -> tuple[lis
     trails = [staged_trail(warehouse, each, row.source_database, row.key) for each in inputs]
     earlier: dict[Trail, tuple[str, Judgement]] = {}
     stale = stale_tables(warehouse)
-    hidden = HiddenPartners(warehouse, row.table, row.source_database, row.key)
+    partners = Partners(warehouse, row.table, row.source_database, row.key)
     for target in pipeline.own_targets:
         by_database = list(_by_database(warehouse, target, trails).items())
         for database, read in by_database[:_MOST_SCHEMAS]:
@@ -68,7 +68,7 @@ def place_row(warehouse: Warehouse, row: TracedRow, seconds: float) -> tuple[lis
             found = _obstacle(warehouse, target, stale, upstream)
             found = found or _judge(warehouse, target, database, read, row, _unread(row, upstream), seconds)
             if found.verdict in _SHAPES_NOTHING and any(each.keys for each in read):
-                found = hidden.explain(target, found)
+                found = partners.explain(target, found)
             placements.append(Placement(target.name, database, found.verdict, found.why, found.remedy, list(upstream)))
             named = target.naming_columns
             keys = sorted((shown(target.masked(named, e.key)), e.tenant or "") for e in found.rows)[:MAX_CURATED_ROWS]

@@ -11,14 +11,20 @@ from kdscdc.inspection.quarantine import Quarantined
 from kdscdc.staging.records.landed_events import source_databases_with
 
 
-def hidden_remedy(warehouse: Warehouse, table: Table, database: str, quarantined: Sequence[Quarantined]) -> str:
-    again = snapshot_remedy(warehouse, table, database)
-    if not (messages := [each for each in quarantined if each.id]):
-        return f"Quarantine has no message about it. It comes back with its next event, or {again}"
-    newest = max(messages, key=lambda each: each.arrival)
-    replay = command("replay", pipeline=warehouse.pipeline.name, reason=newest.reason)
+def message_remedy(message: Quarantined) -> str:
+    replay = command("replay", pipeline=message.pipeline, reason=message.reason)
     return (
-        f"Read the message with {command('quarantine show', newest.id)}, mend the cause, then run {replay}. "
+        f"Read the message with {command('quarantine show', message.id)}, and mend the cause. "
+        f"If that edits the pipeline's file, run {command('db upgrade')}. Then run {replay}."
+    )
+
+
+def hidden_remedy(warehouse: Warehouse, table: Table, database: str, messages: Sequence[Quarantined]) -> str:
+    again = snapshot_remedy(warehouse, table, database)
+    if not messages:
+        return f"It comes back with its next event, or {again}"
+    return (
+        f"{message_remedy(max(messages, key=lambda each: each.arrival))} "
         f"To get the row again instead, {again} That replay then takes the message out of quarantine."
     )
 
@@ -34,12 +40,3 @@ def unresolved_remedy(
         return f"Its parent in {parent.name} has no tenant to give. {trace} says why."
     again = snapshot_remedy(warehouse, parent, database)
     return f"It clears when its parent arrives in {parent.name}. If that never comes, {again}"
-
-
-def not_staged(key: str, pipeline: str | None) -> str:
-    """The message for a key that no staged row has."""
-    status, listing = command("status", pipeline=pipeline), command("quarantine list", pipeline=pipeline)
-    return (
-        f"No staged row has the key {key}. Its messages have not come, are not staged yet ({status}), "
-        f"or could not be read ({listing})."
-    )
