@@ -207,7 +207,7 @@ def test_trace_lists_the_events_of_a_row(shop):
     insert(shop.start(), 1, 2)
     shop.source.execute("update invoices set note = 'later' where id = 1")
     shop.pull()
-    assert shop.cli("trace", "1", "--table", "invoices").stdout.count("commit_lsn") == 2
+    assert shop.cli("trace", "1").stdout.count("commit_lsn") == 2
 
 
 def test_snapshot_beside_the_stream_ends_equal_and_stops_older_changes(shop):

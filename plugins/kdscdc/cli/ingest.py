@@ -1,7 +1,7 @@
 """Commands that move messages through the flow."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +19,8 @@ from kdscdc.errors import KdscdcError
 from kdscdc.inspection.status import read_status
 from kdscdc.intake.files import read_batches
 from kdscdc.intake.landing import land_from
-from kdscdc.intake.slot import open_slot
+from kdscdc.intake.polls import failure_recorded
+from kdscdc.intake.slot import open_slot, slot_queue
 from kdscdc.intake.transport import BatchLimits
 from kdscdc.routing.retries import retry_due
 from kdscdc.source.connection import open_source
@@ -66,14 +67,15 @@ def ingest_slot(
     warehouse: Warehouse, source: Connection, limits: BatchLimits, spare: Sequence[Connection] = ()
 ) -> flow.Report:
     """The whole flow for what the slot holds now, with a live run for each stretch of a backlog."""
-    report = flow.Report()
-    with open_slot(warehouse, source) as slot:
+    report, queue = flow.Report(), slot_queue(warehouse)
+    with ExitStack() as reading:
+        with failure_recorded(warehouse, queue):
+            slot = reading.enter_context(open_slot(warehouse, source))
         slot.stop_at_present()
-        while True:
-            land_from(warehouse, slot.queue, slot, limits, run := Run())
-            if not slot.backlogged:
-                break
+        land_from(warehouse, queue, slot, limits, run := Run())
+        while slot.backlogged:
             flow.stage_and_curate(warehouse, run, report, spare)
+            land_from(warehouse, queue, slot, limits, run := Run())
     flow.stage_and_curate(warehouse, run, report, spare)
     return flow.finish(warehouse, Run(), report)
 

@@ -17,7 +17,7 @@ from kdscdc.formats.mixed import stripper
 class Stretch(msgspec.Struct):
     """What a purge has yet to go through in one place: ids, or a table's pages, from `start` up to `end`."""
 
-    place: Literal["landing", "quarantine", "changed_keys", "staging", "history"]
+    place: Literal["landing", "quarantine", "changed_keys", "staging", "history", "ledger", "versions"]
     table: str = ""
     start: int = 0
     end: int | None = None

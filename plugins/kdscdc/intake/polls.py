@@ -1,10 +1,13 @@
 """When each queue was last read, and why that failed if it did."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.errors import BusyError, KdscdcError
 from kdscdc.intake.slot_states import forget_position
 
 _sql = Statements(__file__)
@@ -41,6 +44,18 @@ def record_poll(warehouse: Warehouse, queue: str, error: str | None, *, drained:
         queue=queue,
         error=error,
     )
+
+
+@contextmanager
+def failure_recorded(warehouse: Warehouse, queue: str) -> Iterator[None]:
+    """If the block fails, record that as the reason why the queue cannot be read."""
+    try:
+        yield
+    except Exception as error:
+        if not (warehouse.connection.closed or isinstance(error, BusyError)):
+            cause = str(error) if isinstance(error, KdscdcError) else f"{type(error).__name__} in the land task."
+            record_poll(warehouse, queue, cause)
+        raise
 
 
 def drained_since(warehouse: Warehouse, moment: datetime) -> bool:

@@ -47,6 +47,12 @@ _SESSION = (
 )
 
 
+def slot_queue(warehouse: Warehouse) -> str:
+    if not (queue := warehouse.pipeline.file.slot_queue):
+        raise KdscdcError(f"Pipeline {warehouse.pipeline.name} has no queue with `transport: postgres`.")
+    return queue
+
+
 @contextmanager
 def open_slot(
     warehouse: Warehouse, source: Connection, *, temporary: bool = False, wait: float = 30
@@ -56,8 +62,6 @@ def open_slot(
     Raises BusyError if another process of the pipeline is still reading after `wait` seconds.
     """
     file = warehouse.pipeline.file
-    if not file.slot_queue:
-        raise KdscdcError(f"Pipeline {warehouse.pipeline.name} has no queue with `transport: postgres`.")
     with locked(warehouse.connection, slot_states.reading_lock(warehouse), wait):
         require_streaming(source, str(file.publication))
         with _slot_errors(str(file.replication_slot)):
@@ -71,12 +75,12 @@ class SlotTransport:
 
     def __init__(self, warehouse: Warehouse, source: Connection, connection: Any, temporary: bool) -> None:
         file = warehouse.pipeline.file
-        self.queue, self._name = str(file.slot_queue), str(file.replication_slot)
+        self.queue, self._name = slot_queue(warehouse), str(file.replication_slot)
         self._warehouse, self._source, self._temporary = warehouse, source, temporary
         self._connection, self._cursor = connection, connection.cursor()
         with source_errors():
             [(money_scale,)] = source.execute("select scale(0::money::numeric)")
-        self._stream = Stream(source.info.dbname, _built_in_types(), money_scale)
+        self._stream = Stream(source.info.dbname, built_in_types(), money_scale)
         with _slot_errors(self._name):
             self._started_at = self._start(str(file.publication))
         self._read = self._taken = self._confirmed = self._started_at
@@ -249,6 +253,6 @@ def _slot_errors(name: str) -> Iterator[None]:
         raise UnreachableError(f"Slot {name} cannot be read: {cause}.") from None
 
 
-def _built_in_types() -> dict[int, str]:
+def built_in_types() -> dict[int, str]:
     names = {each.oid: each.name.strip('"') for each in psycopg.postgres.types}
     return names | {each.array_oid: f"{names[each.oid]}[]" for each in psycopg.postgres.types}

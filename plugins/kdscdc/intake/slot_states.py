@@ -4,6 +4,7 @@ A slot has *skipped* if changes have passed it that were not landed: it was lost
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -77,9 +78,10 @@ def slot_state(warehouse: Warehouse) -> SlotState | None:
 
 
 def look_at_slot(warehouse: Warehouse, source: Connection) -> SourceSlot:
-    """Read the slot's state, and record it, unless this is another database than the one that had the slot."""
+    """Read the slot's state, and record it, unless this is a standby, or another database than the one that had it."""
     found = read_slot(source, str(warehouse.pipeline.file.replication_slot))
-    if known.is_of(found) if (known := slot_state(warehouse)) else found.condition != "gone":
+    is_ours = known.is_of(found) if (known := slot_state(warehouse)) else found.condition != "gone"
+    if is_ours and not found.identity.is_standby:
         record(warehouse, found)
     return found
 
@@ -120,30 +122,30 @@ def forget_position(warehouse: Warehouse) -> None:
     warehouse.execute("update cdc.slots set landed_lsn = null, skipped_at = null where pipeline = %(pipeline)s")
 
 
-def renew_slot(warehouse: Warehouse, source: Connection) -> bool:
-    """Make the slot anew if it is lost or gone, and say whether that was done. The rows must then be compared.
+def renew_slot(warehouse: Warehouse, source: Connection, confirm: Callable[[], None] | None = None) -> None:
+    """Make the slot anew if it is lost or gone, unless `confirm` raises. The rows must then be compared.
 
     It makes none where the pipeline never had one, since a slot that nobody reads fills the source's disk.
     """
     if not warehouse.pipeline.file.slot_queue:
-        return False
+        return
     with locked(warehouse.connection, Lock(f"renewing {warehouse.pipeline.name}")):
-        return _renew(warehouse, source)
+        found, known = look_at_slot(warehouse, source), slot_state(warehouse)
+        if found.condition == "usable" or found.identity.is_standby or not (known and known.is_of(found)):
+            return
+        if found.condition == "lost" or known.position is not None:
+            if confirm:
+                confirm()
+            _make_anew(source, known.name, found.condition)
+            look_at_slot(warehouse, source)
 
 
-def _renew(warehouse: Warehouse, source: Connection) -> bool:
-    found, known = look_at_slot(warehouse, source), slot_state(warehouse)
-    if found.condition == "usable" or found.identity.is_standby or not known or not known.is_of(found):
-        return False
-    if found.condition == "gone" and known.position is None:
-        return False
+def _make_anew(source: Connection, name: str, condition: SlotCondition) -> None:
     try:
-        if found.condition == "lost":
-            source.execute("select pg_drop_replication_slot(%s)", (known.name,))
-        source.execute(f"select {slot_creation(known.name, source.info.server_version >= _FAILOVER_SLOTS_FROM)}")
+        if condition == "lost":
+            source.execute("select pg_drop_replication_slot(%s)", (name,))
+        source.execute(f"select {slot_creation(name, source.info.server_version >= _FAILOVER_SLOTS_FROM)}")
     except psycopg.Error as error:
         advice = NEEDS_REPLICATION if isinstance(error, psycopg.errors.InsufficientPrivilege) else ""
-        raise KdscdcError(f"Slot {known.name} cannot be made anew: {describe(error)}. {advice}".strip()) from None
-    look_at_slot(warehouse, source)
-    logger.warning("Slot %s was %s, and has been made anew.", known.name, found.condition)
-    return True
+        raise KdscdcError(f"Slot {name} cannot be made anew: {describe(error)}. {advice}".strip()) from None
+    logger.warning("Slot %s was %s, and has been made anew.", name, condition)

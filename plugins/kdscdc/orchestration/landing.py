@@ -13,10 +13,9 @@ from kdscdc.db import locks
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline
-from kdscdc.errors import KdscdcError
 from kdscdc.intake.batches import batch_ids_of_run
 from kdscdc.intake.landing import land_from
-from kdscdc.intake.polls import record_poll
+from kdscdc.intake.polls import failure_recorded
 from kdscdc.intake.slot_states import reading_lock
 from kdscdc.intake.transport import BatchLimits, Transport
 from kdscdc.orchestration import signals
@@ -39,15 +38,8 @@ def land(pipeline: Pipeline, queue: str, context: Context) -> list[int]:
         if clear_number(context):
             logger.info("This run was cleared, so it takes no new messages")
         else:
-            try:
+            with failure_recorded(warehouse, queue):
                 signals.count(pipeline, f"{queue}.landed", _poll(warehouse, queue, run))
-            except Exception as error:
-                if not warehouse.connection.closed:
-                    cause = (
-                        str(error) if isinstance(error, KdscdcError) else f"{type(error).__name__} in the land task."
-                    )
-                    record_poll(warehouse, queue, cause)
-                raise
         return batch_ids_of_run(warehouse.connection, run, queue)
 
 

@@ -79,7 +79,7 @@ def snapshot(
                 "The source is a standby, which cannot show the transactions that are open on its primary. "
                 "Take the snapshot from the primary. `kdscdc verify` can use a standby."
             )
-        renew_slot(warehouse, source)
+        renew_slot(warehouse, source, lambda: _confirm_identity(warehouse, source, pairing, ask))
         apply_mapping_changes(warehouse)
         flow.upsert_relations(warehouse, run)
         started_at, watch = warehouse_time(warehouse), Watch(warehouse, source, pairing)
@@ -90,6 +90,13 @@ def snapshot(
             watch.record_snapshot(found)
     read.done.comparisons = dict(zip(pairing.pairs, found, strict=True))
     return read.done
+
+
+def _confirm_identity(warehouse: Warehouse, source: Connection, pairing: Pairing, ask: Ask) -> None:
+    """Ask before a slot is made on what may be a copy of the source, where nobody would read it."""
+    now = read_point(warehouse, pairing.located.log, *take_cutoff(source, [], WAIT_SECONDS))
+    if reasons := list(doubts_of_identity(warehouse, pairing.located, now.position)):
+        ask(reasons)
 
 
 def update_targets(
@@ -150,7 +157,9 @@ class _Read:
             # A row that is found equal is not written, so an earlier truncate must not come to it afterwards.
             sweep(self._warehouse, self._run)
             new = [pair for pair in pairs if pair.staged.is_new]
-            reasons = list(doubts_of_identity(self._warehouse, self._pairing.located, self._position))
+            reasons = list(
+                doubts_of_identity(self._warehouse, self._pairing.located, self._position, watch.has_taken_over)
+            )
             to_load = [pair for pair in pairs if pair in new or self._is_mostly_missing(pair)]
             for pair in (pair for pair in pairs if pair not in new):
                 if pair in to_load:

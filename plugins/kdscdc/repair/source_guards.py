@@ -12,7 +12,10 @@ from kdscdc.staging.rules.read_floors import servers_read
 _FEW_ROWS = 10
 
 
-def doubts_of_identity(warehouse: Warehouse, located: Located, position: Position) -> Iterator[str]:
+def doubts_of_identity(
+    warehouse: Warehouse, located: Located, position: Position, has_taken_over: bool = False
+) -> Iterator[str]:
+    """`position` is of the source's log now. A standby that `has_taken_over` may rightly be behind the stream."""
     known, log, identity = source_databases(warehouse), located.log, located.identity
     if log not in known:
         if known:
@@ -25,7 +28,7 @@ def doubts_of_identity(warehouse: Warehouse, located: Located, position: Positio
     servers = {server for name, server in servers_read(warehouse).items() if name in own}
     if servers and identity.server and identity.server not in servers:
         yield f"The rows of {log} were last read from another server."
-    newest = known[log].watched.high_water
+    newest = None if has_taken_over else known[log].watched.high_water
     if newest and newest.source_time < position.source_time and newest.as_number() > position.as_number():
         yield f"The stream of {log} is further on than this server's log, so this may be an old copy."
 

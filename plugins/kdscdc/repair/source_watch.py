@@ -85,6 +85,14 @@ class Watch:
         kept, now = self._before.watched.get(at), self._before.facts.get(at)
         return bool(kept and now and has_shed_partitions(kept.facts, now))
 
+    @property
+    def has_taken_over(self) -> bool:
+        """Whether the source is a promoted standby, and has the slot that the pipeline reads."""
+        look = self._before
+        kept_and_now = ((look.watched[at].facts, now) for at, now in look.facts.items() if at in look.watched)
+        is_promoted = any(kept.server == now.server and kept.timeline != now.timeline for kept, now in kept_and_now)
+        return is_promoted and bool(look.slot and look.slot.condition == "usable")
+
     def record_snapshot(self, comparisons: Sequence[Comparison]) -> None:
         self._record(comparisons, comparisons, None)
 
@@ -116,7 +124,7 @@ class _CatalogLook:
         self._warehouse, self._source, self._located = warehouse, source, located
         if warehouse.pipeline.file.slot_queue:
             look_at_slot(warehouse, source)
-        self._slot = slot_state(warehouse)
+        self.slot = slot_state(warehouse)
         self.watched = {at: each for at, each in watched_tables.watched_tables(warehouse).items() if located.has(at[1])}
         found = {at: table for at, (_, table) in located.tables.items()}
         by_oid = read_facts(source, located.identity.server, found.values())
@@ -182,8 +190,8 @@ class _CatalogLook:
         return changes + self._of_slot(seen.facts)
 
     def _of_slot(self, kept: Facts) -> list[str]:
-        has_skipped = self._slot and self._slot.has_skipped_since(kept)
-        return [f"changes passed slot {self._slot.name} unread"] if self._slot and has_skipped else []
+        slot = self.slot
+        return [f"changes passed slot {slot.name} unread"] if slot and slot.has_skipped_since(kept) else []
 
     def _truncate_came(self, seen: WatchedTable, at: TableAt) -> bool:
         """Whether a truncate is staged that is newer than the kept facts. While a queue is read, it is waited for."""

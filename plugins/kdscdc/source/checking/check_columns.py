@@ -13,6 +13,7 @@ from kdscdc.source.catalog_types import can_alter_labels, odd_arrays, type_of, w
 from kdscdc.source.checking.findings import RELOAD, Finding
 
 _KEEPING_ROWS = "Then run `kdscdc db upgrade`, which keeps the rows. `kdscdc status` names any that must be read again."
+_PULL = "Run `kdscdc pull --source URL`."
 _MILLISECOND_DIGITS = 3
 
 
@@ -37,7 +38,8 @@ def check_columns(catalog: Catalog, pipeline: Pipeline, table: Table, found: Sou
     columns, exact = columns_at_source(table, found), bool(pipeline.file.slot_queue)
     for name in table.columns:
         if not (column := columns.get(name)):
-            remedy = f"Remove it from {table.name}, or declare its new name, with this one in `former_names`."
+            by_hand = f"remove it from {table.name}, or declare its new name, with this one in `former_names`"
+            remedy = f"{_PULL} Or {by_hand}."
             yield Finding(f"{found}.{name}", "The source has no such column.", remedy)
             continue
         subject, removal = f"{found}.{column.in_sql}", f"Remove it from the columns of {table.name}."
@@ -62,7 +64,7 @@ def check_undeclared(catalog: Catalog, table: Table, found: SourceTable) -> Iter
     others = [c for name, c in found.columns.items() if name not in declared and not why_undeclarable(c, exact)]
     if others := [each for each in others if exact or not odd_arrays(catalog, found, each)]:
         problem = f"It has columns that are not declared, and are ignored: {', '.join(each.in_sql for each in others)}."
-        remedy = f"To keep one, add it to the columns of {table.name}. {RELOAD}"
+        remedy = f"{_PULL} Or to keep one, add it to the columns of {table.name}. {RELOAD}"
         yield Finding(str(found), problem, remedy, is_error=False)
 
 

@@ -67,6 +67,8 @@ def convert(column: str, source: SourceType, declared: ColumnType) -> Conversion
     if element.value == "_element" or (declared.is_exact and declared.kind == "xml"):
         return Conversion(column)
     fits = element.fits and f"not exists (select from unnest({column}) as _element where not ({element.fits}))"
+    if _convert("_element", replace(source, array=False), replace(declared, array=False)).value == "_element":
+        return Conversion(f"case when {fits} then {column} end", fits)
     # A cast keeps an array's dimensions.
     if declared.family in ("integer", "numeric", "timestamp", "timestamptz") and source.name != "money":
         return Conversion(f"case when {fits or 'true'} then {column}::{declared} end", fits)
