@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from kdscdc.events.event import Gap, Key
-from kdscdc.events.refusals import Reason, RefusedError
+from kdscdc.events.refusals import RefusedError
 from kdscdc.events.shapes import Shape
 from kdscdc.formats.debezium.values.columns import ColumnDecoder
 from kdscdc.formats.debezium.values.decoders import DECODING_ERRORS, decoder_for
-from kdscdc.formats.debezium.values.encoding import FieldSchema, Modes, UnstorableError, WrongModeError, wrong_type
+from kdscdc.formats.debezium.values.encoding import FieldSchema, Modes, UnstorableError, wrong_type
 
 SentRow = Mapping[str, Any]
 """The `after` or `before` of an envelope."""
@@ -114,8 +114,7 @@ class _SentColumn:
                 raise UnstorableError(self._why_needed)
         except DECODING_ERRORS as error:
             why = error if isinstance(error, UnstorableError) else wrong_type(f"it is not a {self._type}")
-            reason: Reason = "unsupported" if isinstance(error, WrongModeError) else "malformed"
-            return RefusedError(reason, f"Column {self._title} cannot be stored: {why}.")
+            return RefusedError(why.reason, f"Column {self._title} cannot be stored: {why}.")
         return gap
 
 

@@ -17,6 +17,7 @@ from kdscdc.events.position import DELETE_DIGEST, NO_DIGEST, Epoch, Position, ep
 from kdscdc.events.reader import PlaceDecoding, Reader
 from kdscdc.events.refusals import RefusedError, printable
 from kdscdc.events.shapes import Shape
+from kdscdc.formats.debezium.values.encoding import UnstorableError
 from kdscdc.formats.pgoutput.messages import (
     TRUNCATE,
     DamagedChangeError,
@@ -122,7 +123,8 @@ class _RowReader:
 
     def _refusal(self, index: int, why: object) -> RefusedError:
         column = f"{self._shape.name}.{list(self._shape.columns)[index]}"
-        return RefusedError("malformed", f"Column {column} cannot be stored: {why}.", self._shape.name)
+        reason = why.reason if isinstance(why, UnstorableError) else "malformed"
+        return RefusedError(reason, f"Column {column} cannot be stored: {why}.", self._shape.name)
 
 
 @functools.lru_cache(256)

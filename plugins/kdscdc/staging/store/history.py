@@ -56,9 +56,6 @@ def add_events(
         parameters = bind_rows("v", distinct.values(), table.columns.values())
         statement = _add_statement(recording.pipeline, table, on_conflict)
         send(partial(recording.execute, statement, parameters, by_key=True))
-        if on_conflict != "keep":
-            # The history may have had them all, and its targets' rows must still be repaired.
-            send(partial(touch_history, recording, table, table.key, list({key for key, _ in distinct})))
 
 
 def _without_twins(events: Sequence[Event]) -> Sequence[Event]:
@@ -96,7 +93,8 @@ def statement_adding(pipeline: Pipeline, table: Table, on_conflict: OnConflict, 
         events=events,
         copied=copied,
         on_conflict="do nothing" if on_conflict == "keep" else _sql(on_conflict, table=table, copied=copied),
-        side="new" if on_conflict == "keep" else "after",
+        # Only for `before` does an append-only target change a row that it has.
+        side="new" if on_conflict == "keep" else "before",
         carried=carried,
         record=record_images(carried.input.name, carried.names),
     )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from kdscdc.events.refusals import Reason
 from kdscdc.settings import BinaryMode, DecimalMode, TimeMode
 
 Decoder = Callable[[Any], Any]
@@ -37,15 +38,24 @@ _PLAIN_KINDS = {
 class UnstorableError(ValueError):
     """Why a value does not fit its column. The text never quotes the value."""
 
+    reason: Reason = "malformed"
 
-class WrongModeError(UnstorableError):
+
+class UnsupportedValueError(UnstorableError):
+    """The value is sound, and the pipeline is not set up for it."""
+
+    reason = "unsupported"
+
+
+class WrongModeError(UnsupportedValueError):
     """The value was written with other connector settings than ours."""
 
 
 def wrong_type(cause: str) -> UnstorableError:
     """The error for a value that its declared type cannot hold, or in which it has no sure meaning."""
     return UnstorableError(
-        f"{cause}: declare the type that the source has, or snapshot the table if that type changed after this event"
+        f"{cause}: declare the type that the source has and run `kdscdc db upgrade`, or snapshot the table if that "
+        "type changed after this event"
     )
 
 

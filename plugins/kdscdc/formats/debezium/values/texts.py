@@ -11,7 +11,14 @@ import msgspec
 from kdscdc.events.event import Gap
 from kdscdc.events.types import ColumnType
 from kdscdc.formats.debezium.values.decimals import evident_number, fit
-from kdscdc.formats.debezium.values.encoding import Decoder, FieldSchema, Modes, UnstorableError, wrong_type
+from kdscdc.formats.debezium.values.encoding import (
+    Decoder,
+    FieldSchema,
+    Modes,
+    UnstorableError,
+    UnsupportedValueError,
+    wrong_type,
+)
 from kdscdc.formats.debezium.values.placeholders import PLACEHOLDER, TEXT_PLACEHOLDERS, is_placeholder
 from kdscdc.formats.debezium.values.units import may_be_a_time
 
@@ -65,9 +72,9 @@ def enum_decoder(column: ColumnType, read_text: Decoder) -> Decoder:
     def decode(value: Any) -> Any:
         label = read_text(value)
         if label not in labels and label is not Gap.UNCHANGED:
-            raise UnstorableError(
+            raise UnsupportedValueError(
                 "its enum has no such label: add the label to the pipeline's `enums`, at the place that it has at the "
-                "source (`kdscdc check --source` shows it)"
+                "source (`kdscdc check --source` shows it), and run `kdscdc db upgrade`"
             )
         return label
 
