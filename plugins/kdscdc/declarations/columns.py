@@ -10,8 +10,8 @@ from kdscdc.events.types import ADDRESSES, COLLATABLE, INTEGER_BITS, RANGES, SLO
 
 MAX_NAME_BYTES = 63
 HISTORY_COLUMNS = {"event_id": "text", "op": "text", "changed_at": "timestamptz"}
-TENANT_KINDS = {"uuid", "enum", "oid", *ADDRESSES, *COLLATABLE, *INTEGER_BITS}
-KEY_KINDS = {*TENANT_KINDS, "bit", "boolean", "bytea", "date", "numeric", "time", "timestamp", "timestamptz"}
+TENANT_KINDS = {"uuid", "enum", "numeric", "oid", *ADDRESSES, *COLLATABLE, *INTEGER_BITS}
+KEY_KINDS = {*TENANT_KINDS, "bit", "boolean", "bytea", "date", "time", "timestamp", "timestamptz"}
 KEY_KINDS |= {*RANGES, '"char"', "money", "timetz", "extension", "pg_lsn", "varbit"}
 IN_EVERY_TABLE = ("source_database", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax")
 _ENGINE_COLUMNS = {
@@ -49,7 +49,7 @@ def link_family(column: ColumnType) -> str:
 def column_types(path: Path, pipeline: str, file: PipelineFile, table: str) -> dict[str, ColumnType]:
     """A table's columns, with their enums' labels and the pipeline's collation. The key's come first."""
     declared, columns = file.tables[table], {}
-    placing = (*declared.key, *((declared.route and declared.route.link) or ()))
+    placing = (*declared.key, *((route.link or (route.tenant,)) if (route := declared.route) else ()))
     for name in (*declared.key, *declared.columns):
         column = declared.columns[name]
         if file.slot_queue:

@@ -42,6 +42,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 if proof.being_repaired
                 else f"To repair them, {read_remedy(warehouse, pipeline.tables[proof.table], proof.source_database)} "
                 f"If a row stays hidden, {check} shows which declaration it does not fit.",
+                tables=[proof.table],
             )
     yield from _unfinished(warehouse)
     for each in status.unconfirmed:
@@ -51,6 +52,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
             "A full snapshot of their table lacked them, so the source has probably deleted them.",
             f"Unless that snapshot was filtered, remove them: {command('unconfirmed', pipeline=pipeline.name)}.",
             Loss(f"unconfirmed-rows:{each.table}", each.newest),
+            tables=[each.table],
         )
 
 
@@ -84,6 +86,7 @@ def suspect_problems(warehouse: Warehouse, suspects: Sequence[SuspectTable]) -> 
             f"The health DAG has {pipeline.dag_prefix}_reconcile repair them. If this stays, run {by_hand}"
             if is_automatic
             else f"To compare and repair them, run {by_hand}",
+            tables=tables,
         )
 
 
@@ -98,4 +101,5 @@ def _unfinished(warehouse: Warehouse) -> Iterator[Problem]:
             f"A snapshot stopped before it had read all of {listed(names, len(names))}, so rows may be missing.",
             f"Run {' and '.join(again)}, which asks for the source's URL, and writes only what is left.",
             Loss("unfinished-snapshot", as_datetime(max(each.source_time for each in pending.values()))),
+            tables=[table for _, table in pending],
         )
