@@ -21,7 +21,7 @@ class Access(NamedTuple):
 
 
 def carried_columns(input_: Readable, targets: Iterable[Target]) -> Columns:
-    names = [*input_.key, *(input_.table.link if isinstance(input_, Input) and not input_.is_history else ())]
+    names = [*input_.key, *(input_.table.link if isinstance(input_, Input) and not input_.is_past else ())]
     for target in (target for target in targets if input_ in target.reads):
         for path in (path for path in target.paths if path.table == input_.name):
             # A path with no values must still tell when a row leaves its tenant.
@@ -65,7 +65,7 @@ def indexes_of(input_: Readable, lookups: Iterable[Columns], types: Mapping[str,
     key: tuple[str, ...] = ()
     if isinstance(input_, Input):
         key = Columns(input_, input_.key).stored
-        chosen.append(Columns(input_, ("tenant_id",) if input_.table.tenant else input_.table.link))
+        chosen.append(Columns(input_, ("tenant_id",) if input_.is_found_by_tenant else input_.table.link))
     derived = {each for each in lookups if each.input is input_}
     short = {"tenant_id", *input_.key, *(name for each in chosen for name in each.names)}
     short |= {name for name, kind in types.items() if is_short(kind)}

@@ -18,6 +18,7 @@ from kdscdc.staging.records.source_databases import open_reader
 from kdscdc.staging.store import history
 from kdscdc.staging.store.layout import current_layouts
 from kdscdc.staging.store.rows import StagedRows
+from kdscdc.staging.versions.keeper import VersionKeeper
 
 _Written = tuple[int, str, list[str]]
 """A row's arrival, source database and key."""
@@ -34,11 +35,11 @@ def withdraw_misread_rows(warehouse: Warehouse, batch_ids: Sequence[int], run: R
                 (list(batch_ids),),
             )
             while chunk := rows.fetchmany(CHUNK_ROWS):
-                _withdraw(warehouse, table, chunk, run)
+                _withdraw(warehouse, table, chunk, batch_ids, run)
 
 
 @retry_conflicts
-def _withdraw(warehouse: Warehouse, table: Table, written: list[_Written], run: Run) -> None:
+def _withdraw(warehouse: Warehouse, table: Table, written: list[_Written], batch_ids: Sequence[int], run: Run) -> None:
     with warehouse.pipeline_transaction(), open_set(warehouse, run) as changes:
         readings = _read_again(warehouse, open_reader(warehouse), (arrival for arrival, _, _ in written))
         layout = current_layouts(warehouse)[table.name]
@@ -64,6 +65,8 @@ def _withdraw(warehouse: Warehouse, table: Table, written: list[_Written], run: 
                 if table.history and row.state == "deleted":
                     history.remove_events(staged.recording, table, row.key)
             staged.write(wrong)
+            if table.has_ledger:
+                VersionKeeper(staged.recording, table).withdraw([row.key for row in wrong], set(batch_ids))
 
 
 def _read_again(warehouse: Warehouse, reader: Reader, arrivals: Iterable[int]) -> dict[int, Event | None]:

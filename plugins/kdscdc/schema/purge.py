@@ -18,7 +18,7 @@ from kdscdc.db.connection import Connection, retry_conflicts, table_exists
 from kdscdc.db.quoting import name
 from kdscdc.db.statistics import SAMPLED_ENGINE_TABLES, resample
 from kdscdc.db.warehouse import Warehouse
-from kdscdc.declarations.tables import history_name, staging_name
+from kdscdc.declarations.tables import history_name, input_names, ledger_name, staging_name, versions_name
 from kdscdc.declarations.target_files import name_to_read
 from kdscdc.events.event import Landed
 from kdscdc.events.position import without_digest_in_sql
@@ -98,7 +98,7 @@ def _purge_ids(warehouse: Warehouse, exclusions: Exclusions, stretch: Stretch) -
         recorded = [
             recorded_name(input_, column)
             for table, columns in exclusions.columns.items()
-            for input_ in (table, history_name(table))
+            for input_ in input_names(table)
             for column in columns
         ]
         sets.forget_recorded(connection, ids, recorded)
@@ -134,10 +134,8 @@ def _rewrite(warehouse: Warehouse, stretch: Stretch) -> bool:
 
     A row keeps a dropped column's bytes until then. It also loses its digest, which was of the excluded values too.
     """
-    staging, change = staging_name(warehouse.pipeline.name, stretch.table), "_digest = null"
-    if stretch.place == "staging":
-        change = f"_position = {without_digest_in_sql('_position')}"
-    table = name("staging", staging if stretch.place == "staging" else history_name(staging))
+    holder, change = _rewritten(staging_name(warehouse.pipeline.name, stretch.table))[stretch.place]
+    table = name("staging", holder)
     if not table_exists(warehouse.connection, table):
         return False
     if stretch.end is None:
@@ -147,6 +145,20 @@ def _rewrite(warehouse: Warehouse, stretch: Stretch) -> bool:
     start, stretch.start = stretch.start, min(stretch.start + STEP_PAGES, stretch.end)
     warehouse.execute(f"update {table} set {change} where ctid >= '({start},0)' and ctid < '({stretch.start},0)'")
     return stretch.start < stretch.end
+
+
+def _rewritten(staging: str) -> dict[str, tuple[str, str]]:
+    """By place, each table that holds a staging table's columns, with the change that writes a row of it again."""
+    undigested = without_digest_in_sql("_position")
+    return {
+        "staging": (staging, f"_position = {undigested}"),
+        "history": (history_name(staging), "_digest = null"),
+        "ledger": (
+            ledger_name(staging),
+            f"_position = case _state when 'deleted' then _position else {undigested} end",
+        ),
+        "versions": (versions_name(staging), "_cells = _cells"),
+    }
 
 
 def _finish(warehouse: Warehouse) -> None:
@@ -173,7 +185,7 @@ def _holders(warehouse: Warehouse, purge: Purge) -> list[tuple[str, str]]:
     staging = [staging_name(warehouse.pipeline.name, table) for table in purge.tables]
     return [
         *(("cdc", table) for table in SAMPLED_ENGINE_TABLES),
-        *(("staging", table) for table in (*staging, *map(history_name, staging))),
+        *(("staging", table) for each in staging for table, _ in _rewritten(each).values()),
         *(("curated", target) for target in purge.targets),
     ]
 

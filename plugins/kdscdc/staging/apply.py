@@ -1,4 +1,4 @@
-"""Applying one table's events of a batch: truncates, then each row's events, then the history."""
+"""Applying one table's events of a batch: truncates, then each row's events, then its history and versions."""
 
 import enum
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from kdscdc.db.write_queue import Send, at_once
 from kdscdc.declarations.tables import Table
 from kdscdc.events.event import Event, Key
 from kdscdc.routing.router import warn_of_move
+from kdscdc.routing.sweeps import Truncate
 from kdscdc.staging.records.outcomes import Outcome, Outcomes
 from kdscdc.staging.rules import truncates
 from kdscdc.staging.rules.doubts import Doubt, doubt_between, record_doubts
@@ -20,6 +21,7 @@ from kdscdc.staging.rules.read_floors import ReadFloor
 from kdscdc.staging.rules.spellings import with_one_spelling
 from kdscdc.staging.store import history
 from kdscdc.staging.store.rows import StagedRows
+from kdscdc.staging.versions.keeper import VersionKeeper
 
 
 class Pass(enum.Enum):
@@ -68,6 +70,8 @@ class TableStep:
     outcomes: Outcomes
     why: Pass
     read_floor: ReadFloor | None
+    read_until: int | None = None
+    """If the events are from a read of the source, the source's time by which that had ended."""
 
     def truncate(self, events: list[Event]) -> list[Event]:
         """Apply the truncates among these events, and return the others."""
@@ -76,6 +80,10 @@ class TableStep:
         if self.read_floor:
             self.read_floor.note_late(self.staged.recording, self.staged.table, found)
         self.floor = truncates.raise_floor(self.staged, self.log, self.floor, self._not_stopped(found))
+        for event in found if self.staged.table.has_ledger else ():
+            self._keeper.add_truncate(
+                Truncate(self.log, event.position.pack() if event.position else None, event.arrival)
+            )
         self.outcomes.by_arrival |= {event.arrival: Outcome.superseded for event in found if event is not self.floor}
         return [event for event in events if event.op != "t"]
 
@@ -103,10 +111,25 @@ class TableStep:
         if table.history and self.why in _IN_HISTORY:
             in_history = [event for event in events if self._is_for_history(rows[event.key], event)]
             history.add_events(recording, table, in_history, _IN_HISTORY[self.why], send)
+        if table.has_ledger and events:
+            send(partial(self._add_to_ledger, events, {key for key, row in rows.items() if row.state == "erased"}))
         if self.read_floor:
             send(partial(self.read_floor.note_late, recording, table, events))
         if not self.why.is_a_read:
             send(partial(record_doubts, recording, table, self.log, doubts, rows))
+
+    @property
+    def _keeper(self) -> VersionKeeper:
+        return VersionKeeper(self.staged.recording, self.staged.table)
+
+    def _add_to_ledger(self, events: list[Event], erased: set[Key]) -> None:
+        """Every event counts there, also one that a newer event or a read has overtaken."""
+        keeper, floor = self._keeper, self.read_floor
+        keeper.add_events(events, erased, self.read_until, corrects=self.why is Pass.REREAD)
+        if floor and floor.position:
+            keeper.confirm({event.key for event in events if floor.stops(event)}, floor.position)
+        if self.why is not Pass.FIRST and not self.why.is_a_read:
+            keeper.touch({event.key for event in events})
 
     def _is_for_history(self, row: StagedRow, event: Event) -> bool:
         """Whether the history takes the event.
@@ -162,7 +185,7 @@ class TableStep:
     def _fold_stopped(self, read_floor: ReadFloor, row: StagedRow, event: Event) -> None:
         self.outcomes.by_arrival[event.arrival] = Outcome.superseded
         read_floor.fold_stopped(row, event)
-        if event.refusal and not self.staged.table.history:
+        if event.refusal and not (self.staged.table.history or self.staged.table.versions):
             # The source was read since, so nothing needs what this message could not give.
             self.outcomes.refusals.pop(event.arrival, None)
 

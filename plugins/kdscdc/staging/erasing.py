@@ -26,6 +26,7 @@ from kdscdc.staging.records.source_databases import open_reader
 from kdscdc.staging.store import history
 from kdscdc.staging.store.layout import current_layouts
 from kdscdc.staging.store.rows import StagedRows, deleted_at
+from kdscdc.staging.versions.keeper import VersionKeeper
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,8 @@ def remove_remains(changes: OpenSet, remains: Remains) -> None:
     staged.write([row])
     if table.history:
         history.remove_events(staged.recording, table, key)
+    if table.versions:
+        VersionKeeper(staged.recording, table).erase(key)
     erasures.record_erasure(warehouse, table, remains.source_database, as_text(key))
     if remains.departure:
         erasures.record_departure(warehouse, remains.departure)

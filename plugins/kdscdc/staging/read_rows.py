@@ -1,5 +1,6 @@
 """Rows that were read from the source, as events for staging. They have no message, so nothing is landed."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -32,16 +33,21 @@ class ReadPoint(NamedTuple):
 
     position: Position
     coordinates: bytes
+    taken_at: float
+    """By this process's monotonic clock."""
+
+    def source_time_now(self) -> int:
+        return self.position.source_time + round((time.monotonic() - self.taken_at) * 1e6)
 
 
-def read_point(warehouse: Warehouse, log: str, lsn: int, time: int) -> ReadPoint:
+def read_point(warehouse: Warehouse, log: str, lsn: int, moment: int, taken_at: float | None = None) -> ReadPoint:
     """The point of a read at this LSN.
 
-    `time` is the source's, in microseconds. It stands for both times of the position.
+    `moment` is the source's, in microseconds. It stands for both times of the position.
     """
-    epoch = epoch_at(source_databases(warehouse).get(log, SourceDatabase()).epochs, time, time)
-    position = Position(postgres_token(epoch, lsn, lsn, is_streamed=False), time, NO_DIGEST, time, snapshot=True)
-    return ReadPoint(position, msgspec.json.encode({"lsn": lsn}))
+    epoch = epoch_at(source_databases(warehouse).get(log, SourceDatabase()).epochs, moment, moment)
+    position = Position(postgres_token(epoch, lsn, lsn, is_streamed=False), moment, NO_DIGEST, moment, snapshot=True)
+    return ReadPoint(position, msgspec.json.encode({"lsn": lsn}), taken_at or time.monotonic())
 
 
 @dataclass(frozen=True)
@@ -77,14 +83,15 @@ class ReadRows:
         self._stage(lambda arrival: [[self.event("d", key, (), arrival) for key in keys]], Pass.REPAIR)
 
     def event(self, op: str, key: TextKey, values: Sequence[str | None], arrival: int) -> Event:
-        return Event(self.table.name, self.source_database, op, key, values, *self.point, arrival)
+        position, coordinates, _ = self.point
+        return Event(self.table.name, self.source_database, op, key, values, position, coordinates, arrival)
 
     @retry_conflicts
     def _stage(self, parts_at: Callable[[int], Iterable[list[Event]]], why: Pass) -> None:
-        warehouse, database = self.warehouse, self.source_database
+        warehouse, database, until = self.warehouse, self.source_database, self.point.source_time_now()
         with warehouse.pipeline_transaction(), open_set(warehouse, self.run) as changes:
             for events in parts_at(arrival_after_all(warehouse.connection)):
-                stage(changes, [TableEvents(self.table.name, database, database, events)], why)
+                stage(changes, [TableEvents(self.table.name, database, database, events)], why, until)
 
     def _copied_events(self, arrival: int) -> Iterator[list[Event]]:
         connection = self.warehouse.connection

@@ -9,6 +9,7 @@ from kdscdc.routing.tenants import remap_page
 from kdscdc.staging.rules.truncates import truncate_page
 from kdscdc.staging.store.layout import current_layouts
 from kdscdc.staging.store.rows import StagedRows
+from kdscdc.staging.versions.keeper import VersionKeeper
 
 _PAGES_A_STEP = 200
 """A page with few rows, or none, costs its statements all the same."""
@@ -50,7 +51,9 @@ def _step(warehouse: Warehouse, run: Run, wait: float | None) -> None:
             recording, table = changes.recording(next_.source_database), next_.input.table
             keys = sweeps.take_page(recording, next_, room)
             room -= len(keys)
-            if next_.truncate:
+            if next_.truncate and next_.input.is_versions:
+                VersionKeeper(recording, table).truncate_page(next_.truncate, keys)
+            elif next_.truncate:
                 truncate_page(StagedRows(recording, table, layouts[table.name]), next_.truncate, keys)
             elif keys:
                 remap_page(recording, next_, keys)

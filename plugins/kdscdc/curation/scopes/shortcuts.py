@@ -64,7 +64,7 @@ def _goes_through_children(target: Target, path: Path) -> bool:
     if not path.hops:
         return False
     hop, parent, child = path.hops[0], target.inputs[path.table], target.inputs[path.hops[0].table]
-    if not (isinstance(parent, Input) and isinstance(child, Input)) or parent.is_history or child.is_history:
+    if not (isinstance(parent, Input) and isinstance(child, Input)) or parent.is_past or child.is_past:
         return False
     if child.table.parent is not parent.table:
         return False

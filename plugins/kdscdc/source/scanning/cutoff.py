@@ -30,6 +30,8 @@ class Cutoff(NamedTuple):
     lsn: int
     time: int
     """By the source's clock, in microseconds since 1970."""
+    taken_at: float
+    """The same moment, by this process's monotonic clock."""
 
 
 def identify(source: Connection) -> ServerIdentity:
@@ -47,6 +49,7 @@ def identify(source: Connection) -> ServerIdentity:
 
 def take_cutoff(source: Connection, tables: Sequence[int], wait_seconds: float) -> Cutoff:
     """Take a cutoff, and wait for open transactions: a read would not see what they logged below its LSN."""
+    taken_at = time.monotonic()
     with source_errors():
         # Some connectors send whole milliseconds, and a later event must not look earlier for that.
         [(moment, lsn)] = source.execute(
@@ -62,7 +65,7 @@ def take_cutoff(source: Connection, tables: Sequence[int], wait_seconds: float) 
                 "could undo their changes, so nothing was read. End them, or give a longer --wait."
             )
         time.sleep(_LOOK_SECONDS)
-    return Cutoff(int(lsn), as_microseconds(moment))
+    return Cutoff(int(lsn), as_microseconds(moment), taken_at)
 
 
 def oldest_running(source: Connection) -> int:

@@ -13,7 +13,13 @@ from kdscdc.staging.store.layout import TableLayout
 
 def holders(table: Table, stored: TableLayout) -> list[str]:
     """The tables that have its columns, and will keep them."""
-    return [table.staging, *([table.history_table] if table.history and stored.history else [])]
+    kept = {
+        table.staging: True,
+        table.history_table: table.history and stored.history,
+        table.ledger_table: table.has_ledger and stored.has_ledger,
+        table.versions_table: table.versions and stored.has_versions,
+    }
+    return [holder for holder, is_kept in kept.items() if is_kept]
 
 
 def possible_casts(connection: Connection, table: Table, stored: TableLayout) -> dict[str, ColumnType]:

@@ -29,6 +29,7 @@ from kdscdc.staging.store.layout import current_layouts
 from kdscdc.staging.store.rows import statement_writing
 from kdscdc.staging.sweeping import truncate_moved_rows
 from kdscdc.staging.unstorable import is_caused_by_a_row
+from kdscdc.staging.versions.loading import add_loaded
 
 _sql = Statements(__file__)
 
@@ -44,7 +45,7 @@ class NewRows:
         self._is_refused = False
         self.is_whole = False
         """Whether every row that it took is staged from it."""
-        self._taken = 0
+        self._taken = self._read_until = 0
 
     def take(self, copied: Iterable[Buffer]) -> None:
         """Copy the rows into a temporary table.
@@ -59,7 +60,7 @@ class NewRows:
             with cursor.copy(statement) as copy:
                 for block in copied:
                     copy.write(block)
-            self._taken = cursor.rowcount
+            self._taken, self._read_until = cursor.rowcount, self._read.point.source_time_now()
 
     def stage(self) -> int:
         """Stage the rows that were taken, in one transaction. Returns how many rows staging has gained."""
@@ -84,15 +85,17 @@ class NewRows:
     @retry_conflicts
     def _insert(self, rows: int) -> int:
         read, warehouse, table, position = self._read, self._read.warehouse, self._read.table, self._read.point.position
-        with warehouse.pipeline_transaction(shared=True), open_set(warehouse, read.run) as changes:
+        # Parents in two stretches may have had the same child, whose versions only one at a time can rework.
+        with warehouse.pipeline_transaction(shared=not table.has_ledger), open_set(warehouse, read.run) as changes:
             truncate = truncates.stored_floors(warehouse).get((read.source_database, table.name))
             if truncate and not (truncate.position and position.is_newer(truncate.position)):
                 return 0
             recording, like_each = changes.recording(read.source_database), read.event("r", (), (), 0)
             staged = recording.execute(_sql("drop_staged", table=table), {}).rowcount
+            arrival = arrival_after_all(self._connection)
             bookkeeping = {
                 "position": _just_before(position).pack(),
-                "arrival": arrival_after_all(self._connection),
+                "arrival": arrival,
                 "lsn": position.as_number(),
                 "coordinates": like_each.coordinates if table.relation else None,
                 "version": current_layouts(warehouse)[table.name].version,
@@ -107,6 +110,8 @@ class NewRows:
                         "time": position.source_time,
                     },
                 )
+            if table.has_ledger:
+                add_loaded(recording, table, "pg_temp.kdscdc_new", position, arrival, self._read_until)
             truncate_moved_rows(changes)
         return rows - staged
 

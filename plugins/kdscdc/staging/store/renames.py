@@ -16,9 +16,14 @@ def rename_columns(connection: Connection, table: Table, stored: TableLayout) ->
         for column, former in table.former_names.items()
         if column not in stored.types and (old := next((each for each in former if each in stored.types), None))
     }
-    staging = name("staging", table.staging)
+    exist = {
+        table.staging: True,
+        table.history_table: stored.history,
+        table.ledger_table: stored.has_ledger,
+        table.versions_table: stored.has_versions,
+    }
     for old, new in new_names.items():
-        for holder in [staging, *([name("staging", table.history_table)] if stored.history else [])]:
+        for holder in (name("staging", each) for each, exists in exist.items() if exists):
             connection.execute(f"alter table {holder} rename column {name(old)} to {name(new)}", {})
             connection.execute(
                 f"update {holder} set _cells = _cells - %(old)s "

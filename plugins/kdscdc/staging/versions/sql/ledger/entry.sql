@@ -1,0 +1,1 @@
+array[{{ table.columns | names_as_text('e') }}], {{ bookkeeping | names('e') }}
