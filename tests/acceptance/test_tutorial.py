@@ -1,4 +1,4 @@
-"""docs/tutorial.md, followed word for word in two terminals.
+"""docs/tutorial.md, followed word for word in two terminals. Its `kdscdc up` is the README's one command.
 
 The machine has PostgreSQL already, so `apt-get` is not run. This virtual environment stands for the one that the
 tutorial installs, which takes minutes. TUTORIAL_INSTALL=1 runs that step too.
@@ -12,11 +12,13 @@ import sys
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 
+from kdscdc.local.playground import PLAYGROUND, stop_playground
 from tests.manual.markdown import DOCS, ROOT, blocks
 from tests.support.stack import eventually
 
 INSTALLS = bool(os.environ.get("TUTORIAL_INSTALL"))
 STOP_SECONDS = 180
+SLOTS = 'psql "$SOURCE" -Atc "select count(*) from pg_replication_slots"\n'
 END = "The block has ended."
 
 
@@ -27,6 +29,14 @@ def shows(shown, printed):
         for line in shown.splitlines()
     )
     return re.fullmatch(pattern, "".join(f"{line.rstrip()}\n" for line in printed.rstrip().splitlines()))
+
+
+def as_in_readme(command):
+    return re.sub(r'--source ("[^"]*"|\S+)', "--source URL", command)
+
+
+def readme_commands():
+    return [as_in_readme(line) for block in blocks(ROOT / "README.md") for line in block.text.splitlines()]
 
 
 @contextmanager
@@ -49,11 +59,12 @@ def first_terminal(env):
 
 @contextmanager
 def second_terminal(commands, env, log):
-    """Gives what the commands printed until the stack was up, and ends them with Ctrl-C."""
+    """Answers `y`, gives what the commands printed until the stack was up, and ends them with Ctrl-C."""
     with log.open("w") as output:
         shell = subprocess.Popen(
             ["bash", "-ec", commands],
             env=env,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             start_new_session=True,
@@ -61,6 +72,8 @@ def second_terminal(commands, env, log):
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
+        with shell.stdin:
+            shell.stdin.write(b"y\n")
         eventually(lambda: "Ctrl-C" in log.read_text() or shell.poll() is not None, "kdscdc up")
         yield log.read_text()
         assert shell.poll() is None, log.read_text()
@@ -80,7 +93,8 @@ def test_a_reader_who_follows_the_tutorial_sees_what_it_shows(tmp_path):
     if INSTALLS:
         env.pop("PYTHONPATH", None)
 
-    with ExitStack() as terminals:
+    with ExitStack() as terminals, ExitStack() as second:
+        terminals.callback(stop_playground, folder / ".kdscdc" / PLAYGROUND)
         type_in = terminals.enter_context(first_terminal(env))
         for step, following in zip_longest(steps, steps[1:]):
             if step.language == "text" or "apt-get" in step.text:
@@ -94,11 +108,19 @@ def test_a_reader_who_follows_the_tutorial_sees_what_it_shows(tmp_path):
                 continue
 
             shown = following.text if following and following.language == "text" else ""
-            if "second terminal" in step.introduction:
-                printed = terminals.enter_context(second_terminal(step.text, env, tmp_path / "up.log"))
+            if "Ctrl-C" in step.introduction:
+                second.close()
+                eventually(lambda: type_in(SLOTS) == "0\n", "the slot to go")
+                password = type_in('echo "$SOURCE"\n').partition("@")[0].rpartition(":")[2]
+                type_in(step.text)
+            elif "second terminal**" in step.introduction:
+                assert as_in_readme(step.text.splitlines()[-1]) in readme_commands()
+                printed = second.enter_context(second_terminal(step.text, env, tmp_path / "up.log"))
             else:
                 if "repeat this" in step.introduction:
-                    eventually(lambda step=step, shown=shown: shows(shown, type_in(step.text)), shown)
+                    eventually(
+                        lambda step=step, shown=shown: shows(shown, type_in(f"{step.text[:-1]} || true\n")), shown
+                    )
                 printed = type_in(step.text)
             if shown:
                 assert shows(shown, printed), f"{step.text}printed:\n{printed}"
@@ -106,3 +128,6 @@ def test_a_reader_who_follows_the_tutorial_sees_what_it_shows(tmp_path):
 
     assert compared == sum(step.language == "text" for step in steps) > 0
     assert not (folder / ".kdscdc" / "warehouse_url").exists()
+    written = [tmp_path / "up.log", *(path for path in folder.rglob("*") if path.is_file())]
+    others = [path for path in written if {PLAYGROUND, ".venv"}.isdisjoint(path.parts)]
+    assert [path for path in others if password.encode() in path.read_bytes()] == []

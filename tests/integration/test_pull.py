@@ -1,12 +1,15 @@
 """`pull` and `db upgrade --source`, after real migrations."""
 
 import codecs
+import shutil
 
 import pytest
 
 from kdscdc.inspection import source_comparison
 from kdscdc.source.drafting.connector_lists import lists, read_property
+from tests.support.declared_source import AWKWARD
 from tests.support.migrated_source import ITEMS, TABLES, migrated_source
+from tests.support.warehouse import run_command
 
 RENAME = "alter table orders rename state to status"
 REPLACE = "alter table orders drop state, add status text"
@@ -145,6 +148,16 @@ def test_a_project_with_no_lock_takes_the_numbers_from_its_warehouse(app, databa
         assert shop.cli("pull", "--source", app.source.url).code == 0
 
     assert app.tables["orders"]["former_names"] == {"status": "state"}
+
+
+def test_a_renamed_column_is_renamed_wherever_the_table_names_it(app):
+    app.pull("alter table orders add day date not null default '2030-01-31', add cart_id integer")
+    app.edit("route: {tenant: account_id}", "route: {tenant: account_id, business_date: day}\n    links: [cart_id]")
+
+    app.pull("; ".join(f"alter table orders rename {each} to new_{each}" for each in ("id", "day", "cart_id")))
+
+    orders = app.tables["orders"]
+    assert (orders["key"], orders["route"]["business_date"], orders["links"]) == ("new_id", "new_day", ["new_cart_id"])
 
 
 def test_a_renamed_secret_stays_excluded(app):
@@ -338,3 +351,18 @@ def test_customers_schemas_are_followed_as_one(app):
     [tags] = (table for name, table in app.tables.items() if name.endswith("tags"))
     assert (tags["source"], tags["route"]) == ("c_*.tags", {"parent": "notes", "link": "note_id"})
     assert app.pull() == "shop is up to date.\n"
+
+
+@pytest.mark.parametrize("transport", ["sqs", "postgres"])
+def test_pulling_awkward_tables_declares_what_init_does(declared_source, transport):
+    source, options = declared_source, ("--tenant", "accounts.id", "--transport", transport)
+    source.run((AWKWARD / "schema.sql").read_text())
+    assert source.init(*options).code == 0
+    drafted, env = source.declared["tables"], {"KDSCDC_PROJECT_DIR": str(source.project)}
+    assert run_command("pull", "--source", source.url, env=env).output.endswith("shop is up to date.\n")
+    shutil.rmtree(source.project)
+    assert source.init(*options, "--table", "accounts").code == 0
+
+    done = run_command("pull", "--source", source.url, "--table", "*", env=env)
+
+    assert (done.code, source.declared["tables"]) == (0, drafted), done.output

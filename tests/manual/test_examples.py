@@ -39,7 +39,9 @@ class Reader:
         printed = ""
         for block in blocks(page):
             if block.language == "sh":
-                printed += "".join(self.run(line) for line in block.text.splitlines() if line.startswith("kdscdc "))
+                # The tutorial's test runs `kdscdc up`, which does not end.
+                lines = (line for line in block.text.splitlines() if re.match("kdscdc (?!up )", line))
+                printed += "".join(map(self.run, lines))
             elif file := re.search(r"`(include/\S+)`", block.introduction):
                 Path(file[1]).write_text(block.text)
         return printed

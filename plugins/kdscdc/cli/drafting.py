@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from kdscdc.cli.terminal import say
 from kdscdc.declarations.pipeline import Pipeline
@@ -10,6 +13,16 @@ from kdscdc.local.drafted_files import source_folder
 from kdscdc.source.drafting.draft import Draft
 from kdscdc.source.drafting.draft_tables import Choice, DraftTable, Note
 from kdscdc.source.drafting.draft_views import DraftView
+
+Tenant = Annotated[
+    str | None, typer.Option(metavar="TABLE.COLUMN", help="With --source: a column that names the tenant.")
+]
+DraftedTables = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="With --source: only this table, or a pattern like 'sales.*'. Repeat it for more."
+    ),
+]
 
 
 def report_draft(draft: Draft, pipeline: Pipeline) -> None:

@@ -21,10 +21,13 @@ PANELS = {
         Command(
             "demo", "local", "Run the local stack, and send simulated restaurant traffic, or a file's, through SQS."
         ),
+        Command("up", "local", "Run a warehouse and Airflow here. With --source, make live tables of that database."),
+        Command("playground", "local", "Start an empty PostgreSQL to try kdscdc on, and print its URL."),
         Command(
-            "up", "local", "Run PostgreSQL, the SQS emulator and Airflow here, or use a configured database or queue."
+            "ingest",
+            "ingest",
+            "Run the whole flow on a file of messages, or on what a replication slot holds, without Airflow.",
         ),
-        Command("ingest", "ingest", "Run the whole flow on a file of messages, without Airflow."),
         Command(
             "reevaluate", "ingest", "Retry unresolved rows, apply mapping changes, and finish all that is pending."
         ),

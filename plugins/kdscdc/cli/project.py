@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kdscdc.cli.comparing import SourceDatabase
-from kdscdc.cli.drafting import report_draft, report_next_steps
+from kdscdc.cli.drafting import DraftedTables, Tenant, report_draft, report_next_steps
 from kdscdc.cli.options import (
     AnyPipeline,
     Source,
@@ -44,15 +44,8 @@ def init(
         str | None, typer.Option(help="Write a pipeline of this name instead of the shipped ones.")
     ] = None,
     source: Source = None,
-    tenant: Annotated[
-        str | None, typer.Option(metavar="TABLE.COLUMN", help="With --source: a column that names the tenant.")
-    ] = None,
-    table: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="With --source: only this table, or a pattern like 'sales.*'. Repeat it for more."
-        ),
-    ] = None,
+    tenant: Tenant = None,
+    table: DraftedTables = None,
     view: Annotated[
         list[str] | None,
         typer.Option(

@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import logging
+import os
 import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -174,7 +175,7 @@ def _losses(pulled: Pulled) -> list[str]:
     for each in pulled.followed:
         if each.is_rekeyed or each.is_rerouted:
             losses.append(each.table.name)
-        elif each.table.history:
+        elif each.table.history or each.table.versions:
             losses += [f"{each.table.name}.{name}" for name in each.dropped]
     return losses
 
@@ -195,7 +196,7 @@ def _broken_selects(before: Pipeline, pulled: Pulled, after: Pipeline) -> Iterat
         elif lost := [column for column in target.columns if column not in now.columns]:
             causes.insert(0, f"its table would lose {', '.join(lost)}")
         if causes:
-            yield f"{target.file.relative_to(before.settings.project_dir)}: {'; '.join(causes)}"
+            yield f"{os.path.relpath(target.file, before.settings.project_dir)}: {'; '.join(causes)}"
 
 
 def _lost_columns(pulled: Pulled, read: set[tuple[str, str]]) -> Iterator[str]:

@@ -30,6 +30,10 @@ class AirflowClient:
     def delete(self, path: str, **options: Any) -> Any:
         return self._call("DELETE", path, **options)
 
+    def parse_again(self, dag_id: str) -> None:
+        """Have a DAG's file parsed now."""
+        self._call("PUT", f"parseDagFile/{self.get(f'dags/{dag_id}')['file_token']}")
+
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """The logged-in response of any path on the server, whatever its status."""
         if self._token:

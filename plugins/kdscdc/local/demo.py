@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 
 from kdscdc import flow
@@ -15,7 +15,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.inspection.health.problem import duration
 from kdscdc.inspection.status import read_status
 from kdscdc.local.airflow_settings import read_airflow_settings
-from kdscdc.local.stack import Stack, running_stack
+from kdscdc.local.stack import Beside, Stack, running_stack
 from kdscdc.local.state import write_private
 from kdscdc.schema.upgrade import upgrade
 from kdscdc.settings import Settings
@@ -34,16 +34,21 @@ def project_stack(
     use_configured_queue: bool,
     report: Callable[[str], None],
     extra_env: Mapping[str, str] | None = None,
+    beside: Beside | None = None,
 ) -> Iterator[Stack]:
+    """Run the stack for these pipelines. Work that goes `beside` it upgrades the warehouse itself."""
+    transports = {queue.transport for pipeline in pipelines for queue in pipeline.file.queues.values()}
     queues = [queue.queue for pipeline in pipelines for queue in pipeline.file.queues.values() if queue.queue]
     with running_stack(
         settings,
         queues=[queue for queue in queues if "/" not in queue],
         warehouse_url=warehouse_url,
         use_configured_queue=use_configured_queue,
-        prepare=lambda url: upgrade(url, pipelines),
+        prepare=lambda url: beside or upgrade(url, pipelines),
         report=report,
         extra_env=extra_env,
+        beside=beside or nullcontext,
+        with_sqs=transports != {"postgres"},
     ) as stack:
         file = settings.state_dir / "warehouse_url"
         try:

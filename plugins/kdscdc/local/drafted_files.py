@@ -1,5 +1,6 @@
 """The files for a pipeline that was drafted from its source. Any name there may hold any character."""
 
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -36,6 +37,7 @@ def drafted_files(draft: Draft) -> dict[str, str]:
         modes=MODES,
         own=draft.setup.name,
         signals=f"public.{SIGNAL_TABLE}",
+        quotes=_dollar_quotes(draft),
         lock_timeout=LOCK_TIMEOUT,
         waits_for_the_connector=WAITS_FOR_THE_CONNECTOR,
         included_tables=_included_tables(draft),
@@ -106,6 +108,12 @@ def _names(columns: Iterable[str], renamed: dict[str, str]) -> str:
 
 def as_comment(text: object) -> str:
     return "".join(map(printable, str(text)))
+
+
+def _dollar_quotes(draft: Draft) -> str:
+    """Quotes for a block of SQL that names the tables. No name holds them."""
+    names = " ".join(str(table.source) for table in draft.tables)
+    return next(quotes for length in itertools.count() if (quotes := f"${'_' * length}$") not in names)
 
 
 def _included_tables(draft: Draft) -> str:

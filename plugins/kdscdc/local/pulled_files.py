@@ -80,6 +80,12 @@ def _edit_table(edited: EditedYaml, pipeline: Pipeline, followed: Followed, fiel
                 edited.set([*at, "route", field], value)
         for field in was.keys() - now.keys():
             edited.remove([*at, "route", field])
+    links = pipeline.file.tables[table.name].links
+    kept = [[renamed.get(name, name) for name in each] for each in links if followed.at_source.keys() >= set(each)]
+    if links and not kept:
+        edited.remove([*at, "links"])
+    elif tuple(map(tuple, kept)) != links:
+        edited.set([*at, "links"], [each if each[1:] else each[0] for each in kept])
     for name, former in followed.former_names.items():
         if table.former_names.get(name) != former:
             edited.set([*at, "former_names", name], former if former[1:] else former[0], before="columns")

@@ -8,6 +8,7 @@ from kdscdc.local.drafted_files import drafted_files
 from kdscdc.settings import shipped_project
 from kdscdc.source.drafting.draft import Draft
 
+LONGEST_PIPELINE_NAME = 20
 _STARTER = Path(__file__).with_name("starter")
 
 
@@ -39,7 +40,7 @@ def write_drafted_project(directory: Path, draft: Draft) -> list[Path]:
 
 
 def check_pipeline_name(pipeline: str) -> None:
-    if not (pipeline.isascii() and pipeline.isidentifier() and len(pipeline) <= 20):
+    if not (pipeline.isascii() and pipeline.isidentifier() and len(pipeline) <= LONGEST_PIPELINE_NAME):
         raise KdscdcError(f"{pipeline!r} is no pipeline name. Use at most 20 letters, digits and underscores.")
 
 

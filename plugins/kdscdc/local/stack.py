@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from kdscdc.local.addresses import emulator_fields, queue_fields, warehouse_fiel
 from kdscdc.local.airflow import Airflow, private_airflow
 from kdscdc.local.airflow_settings import read_airflow_settings
 from kdscdc.local.emulator import SqsEmulator, running_emulator
+from kdscdc.local.playground import PLAYGROUND
 from kdscdc.local.postgres import PostgresServer, running_postgres
 from kdscdc.local.service import Service
 from kdscdc.local.signals import signals_deferred, signals_raised
@@ -21,6 +22,8 @@ from kdscdc.local.state import claimed_folder
 from kdscdc.settings import Settings
 
 PRUNE_EVERY_SECONDS = 24 * 60 * 60
+Beside = Callable[[str], AbstractContextManager[object]]
+"""Work that starts after `prepare`, with the same URL, and lasts as long as Airflow does."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def running_stack(
     prepare: Callable[[str], object],
     report: Callable[[str], None],
     extra_env: Mapping[str, str] | None = None,
+    beside: Beside = nullcontext,
+    with_sqs: bool = True,
 ) -> Iterator[Stack]:
     """Run the stack. `prepare` gets the warehouse's URL before any task runs; with no URL, it is a private database.
 
@@ -73,7 +78,7 @@ def running_stack(
 
         emulator = None
         with airflow.migrating(postgres.create_database("airflow"), in_use, env):
-            if queue_url:
+            if queue_url or not with_sqs:
                 Service("The SQS emulator", state / "sqs", "emulator").stop()  # A killed run may have left one.
             else:
                 report("Starting the SQS emulator")
@@ -84,6 +89,8 @@ def running_stack(
                     emulator.create_queue(name)
             report("Preparing the databases")
             prepare(warehouse_url)
+            running.enter_context(beside(warehouse_url))
+            running.callback(airflow.stop)
 
         report("Starting Airflow")
         airflow.start(entries.filled(warehouse, sqs, queue_url))
@@ -106,7 +113,7 @@ def _uninterrupted_exit() -> Iterator[ExitStack]:
 def _state_folder(directory: Path) -> Iterator[Path]:
     with claimed_folder(directory, "A kdscdc stack") as state:
         # A folder that holds other things keeps its permissions. Each service's own folder is private anyway.
-        if [path.name for path in state.iterdir() if not path.name.startswith("for-")] == ["lock"]:
+        if [path.name for path in state.iterdir() if not path.name.startswith(("for-", PLAYGROUND))] == ["lock"]:
             (state / ".gitignore").write_text("*\n")
             with suppress(OSError):
                 state.chmod(0o700)

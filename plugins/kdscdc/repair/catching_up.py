@@ -35,7 +35,7 @@ class Before:
 
     layouts: dict[str, TableLayout] = field(default_factory=dict)
     replaceable: list[str] = field(default_factory=list)
-    """The columns that need no `--discard`: they have no history, and the source dropped them or gives them again."""
+    """The columns that need no `--discard`: they have no past, and the source dropped them or gives them again."""
     history_lacks_since: datetime | None = None
     """When a history first took an event without a column that is declared now."""
 
@@ -60,11 +60,15 @@ def before_upgrade(warehouse: Warehouse, catalog: Catalog, source_database: str 
     layouts, replaceable = stored_layouts(warehouse), []
     for table in (each for each in pipeline.tables.values() if each.name in layouts):
         has_others = not table.per_schema and len(warehouse.source_databases()) > 1 and not table.is_common
-        if not (layouts[table.name].history or has_others):
+        if not (layouts[table.name].history or layouts[table.name].has_versions or has_others):
             names = {name for each in found[table.name] for name in each.columns}
             gone = [name for name in layouts[table.name].types if name not in names]
             replaceable += [f"{table.name}.{name}" for name in (*gone, *table.columns)]
-    seen = (unknown_columns.first_seen(warehouse, table) for table in pipeline.tables.values() if table.history)
+    seen = (
+        unknown_columns.first_seen(warehouse, table)
+        for table in pipeline.tables.values()
+        if table.history or table.versions
+    )
     return Before(layouts, replaceable, min(filter(None, seen), default=None))
 
 
