@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -141,7 +142,8 @@ def describe(error: psycopg.Error) -> str:
     if isinstance(error, psycopg.DataError) and error.sqlstate:
         return f"a value could not be computed or stored ({type(error).__name__}, SQLSTATE {error.sqlstate})"
     text = found.message_primary or str(error).strip().partition("\n")[0]
-    if isinstance(error, errors.UndefinedTable | errors.InvalidSchemaName):
+    is_own_schema = isinstance(error, errors.InvalidSchemaName) and re.search(r"\b(cdc|curated|staging|steps)\b", text)
+    if isinstance(error, errors.UndefinedTable) or is_own_schema:
         return f"{text}. Run `kdscdc db upgrade`"
     return text
 

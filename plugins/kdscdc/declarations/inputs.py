@@ -33,6 +33,7 @@ class TargetInput:
     has_shared_rows: bool = False
     masked_key: frozenset[str] = frozenset()
     """The parts of its key that pages and logs must not show."""
+    links: tuple[tuple[str, ...], ...] = ()
 
     @cached_property
     def stored(self) -> dict[str, tuple[str, str]]:
@@ -106,6 +107,7 @@ def described(inputs: Mapping[str, Readable]) -> dict[str, KnownTable]:
                 table.declared_order,
                 has_shared_rows=table.has_shared_rows,
                 row_key=table.key if input_.is_versions else (),
+                other_links=table.other_links,
             )
         else:
             tables[name] = KnownTable(
@@ -116,6 +118,7 @@ def described(inputs: Mapping[str, Readable]) -> dict[str, KnownTable]:
                 tenant_column=input_.tenant_alias if isinstance(input_, TargetInput) else None,
                 per_tenant=not_stored,
                 has_shared_rows=isinstance(input_, TargetInput) and input_.has_shared_rows,
+                other_links=input_.links if isinstance(input_, TargetInput) else (),
                 may_hold_equal_rows=isinstance(input_, LookupInput),
                 not_null=input_.not_null if isinstance(input_, TargetInput) else frozenset(),
                 whole_row=input_.selected if isinstance(input_, TargetInput) else (),

@@ -68,6 +68,8 @@ class Table:
     business_date: str | None
     parent: "Table | None"
     link: tuple[str, ...]
+    other_links: tuple[tuple[str, ...], ...]
+    """The columns, besides its route, that hold the key of a row of the same tenant."""
     when_null: str | None
     """What a row is whose own route has a null: shared or ignored. With neither, it is quarantined."""
     relation: Relation | None
@@ -311,6 +313,8 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
             business_date=route.business_date if route else None,
             parent=parent,
             link=(route.link or ()) if route else (),
+            # No SELECT can use one whose column has gone.
+            other_links=tuple(each for each in declared.links if set(each) <= declared.columns.keys()),
             when_null=route.when_null if route else None,
             relation=relation if name in parents else None,
             history=declared.history,

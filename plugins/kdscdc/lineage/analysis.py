@@ -11,7 +11,7 @@ from kdscdc.lineage.clock.calls import spelling_out_calls
 from kdscdc.lineage.clock.readings import plain_readings, readings_of
 from kdscdc.lineage.clock.words import guarding_casts, guarding_documents
 from kdscdc.lineage.confining.confine import confined
-from kdscdc.lineage.confining.signs import tenant_alias
+from kdscdc.lineage.confining.signs import link_columns, tenant_alias
 from kdscdc.lineage.graph import Graph
 from kdscdc.lineage.keys import derive_keys
 from kdscdc.lineage.parsing import skim
@@ -71,6 +71,7 @@ def analyse(text: str, key: Sequence[str], tables: Mapping[str, KnownTable], *, 
                 top, bound = bind(parse(steady), tables)
         adds_tenant = len(top.columns) > len(own.columns)
         keys = replace(derive_keys(top, bound), tenant_alias=tenant_alias(top), adds_tenant=adds_tenant)
+        keys = replace(keys, links=link_columns(top))
         rewritten = replace(widest, text=steady, written=written, has_open_order=has_open_order, keys=keys, links=links)
         return _with_clock(_narrowed(rewritten, top, bound, tuple(key) or keys.aim), bound)
     except (NotUnderstoodError, RecursionError) as error:

@@ -141,7 +141,10 @@ class LinkedTable:
 
 
 Link = tuple[LinkedTable, ...]
-"""A join on keys that the engine holds inside the tenant. The tables at its ends have tenants, and the others none."""
+"""A join on keys that the engine holds inside the tenant. The tables at its ends have tenants, and the others none.
+
+One table alone stands for a link by which rows are gathered, and that the engine gathers by the tenant too.
+"""
 
 
 @dataclass(frozen=True)
@@ -160,6 +163,8 @@ class Keys:
     """Whether the last column is a `tenant_id` that the user did not write."""
     has_shared_rows: bool = False
     """Whether a row can be made of shared rows alone, of tables that have tenants too."""
+    links: tuple[tuple[str, ...], ...] = ()
+    """The columns, alone or together, that hold the key of one of the tenant's own rows."""
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ class KnownTable:
     """If it holds versions, the key of their row. A join to that stays inside the tenant, as one to a key does."""
     has_shared_rows: bool = False
     """Whether, beside its tenants' rows, it has some with a null tenant, which all tenants share."""
+    other_links: tuple[tuple[str, ...], ...] = ()
+    """Columns that are said to hold the key of a row of the same tenant. Unlike a sign, that must be checked."""
 
     @property
     def tenant_columns(self) -> tuple[str, ...]:

@@ -17,6 +17,9 @@ def crossing_rows(target: Target, link: Link) -> str:
     inputs = [target.inputs[each.table] for each in link]
     reads = {each.name: tuple(dict.fromkeys((*target.columns_read[each.name], *each.key))) for each in inputs}
     reads |= {each.name: tuple(dict.fromkeys((*reads[each.name], "tenant_id"))) for each in (inputs[0], inputs[-1])}
+    steps = input_steps(replace(target, select=replace(target.select, reads=reads)))
+    if len(link) == 1:
+        return _sql("crossing_groups", inputs=steps, table=link[0].table, link=link[0].leaving)
     conditions = []
     for (number, earlier), (_, later) in itertools.pairwise(enumerate(link)):
         for own, other in zip(earlier.leaving, later.arriving, strict=True):
@@ -30,7 +33,7 @@ def crossing_rows(target: Target, link: Link) -> str:
     ends = {"t0": inputs[0], f"t{len(link) - 1}": inputs[-1]}
     return _sql(
         "crossing_rows",
-        inputs=input_steps(replace(target, select=replace(target.select, reads=reads))),
+        inputs=steps,
         tables=[each.table for each in link],
         keys={alias: names_as_text(input_.key, alias) for alias, input_ in ends.items()},
         conditions=conditions,

@@ -67,6 +67,7 @@ def _unsteadiness(connection: Connection, target: Target) -> list[str]:
         *_unguarded_documents(connection, nodes),
         *_unsteady_calls(connection, nodes),
         *_namesakes(connection, target, nodes),
+        *_own_set_functions(connection, target, nodes),
     ]
 
 
@@ -179,6 +180,20 @@ def _namesakes(connection: Connection, target: Target, nodes: list[Node]) -> Ite
     parameters = _called(nodes) | {"names": sorted(target.select.assumed)}
     for thing, instead in connection.execute(_sql("namesakes"), parameters):
         yield f"uses your own {thing} where kdscdc counts on the built-in one. Write {instead}(...) for it."
+
+
+def _own_set_functions(connection: Connection, target: Target, nodes: list[Node]) -> Iterator[str]:
+    """The user's functions that make several rows of one among the outputs. A derived key overlooks them."""
+    if target.declared.key or not target.key:
+        return
+    outputs = (each for node in nodes if node["hasTargetSRFs"] == "true" for each in node["targetList"])
+    called = [node["funcid"] for output in outputs for node in output.walk() if node["funcretset"] == "true"]
+    query = "select proname from pg_proc where oid = any(%s::oid[]) and pronamespace <> 'pg_catalog'::regnamespace"
+    for (function,) in connection.execute(query, (called,)):
+        yield (
+            f"has your {function}() among its outputs, where it gives several rows the same key. Call it in FROM, as "
+            f"in `cross join lateral {function}(...)`, or give a `key`."
+        )
 
 
 def _called(nodes: list[Node]) -> dict[str, list[str]]:

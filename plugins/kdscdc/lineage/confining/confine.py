@@ -31,6 +31,17 @@ def confined(text: str, tables: Mapping[str, KnownTable]) -> tuple[str, tuple[Li
     select = _Confining(text, tables)
     if not find_mixings(select.graph):
         return text, ()
+    select, links = _with_all_edits(select)
+    if any(read.table.other_links for read in select.top.occurrences()) and find_mixings(select.graph):
+        gathered_by: set[Link] = set()
+        select, links = _with_all_edits(_Confining(text, tables, gathered_by))
+        links += sorted(gathered_by, key=str)
+    # A subquery of a grouped SELECT may now name the tenant of a table that is grouped by its key.
+    keyed = {name: table for name, table in tables.items() if table.unique_key}
+    return with_dependent_columns(select.text, keyed), tuple(dict.fromkeys(links))
+
+
+def _with_all_edits(select: "_Confining") -> tuple["_Confining", list[Link]]:
     holds = select.holds()
     if TENANT_ID not in select.top.columns:
         with suppress(*_CANNOT_BE_WRITTEN):
@@ -39,24 +50,21 @@ def confined(text: str, tables: Mapping[str, KnownTable]) -> tuple[str, tuple[Li
         if not (edits := select.next_step()):
             break
         select = select.after(edits)
-    # A subquery of a grouped SELECT may now name the tenant of a table that is grouped by its key.
-    keyed = {name: table for name, table in tables.items() if table.unique_key}
-    links = dict.fromkeys(link for hold in holds for link in links_of(hold))
-    return with_dependent_columns(select.text, keyed), tuple(links)
+    return select, [link for hold in holds for link in links_of(hold)]
 
 
 class _Confining:
     """A SELECT on its way to being confined."""
 
-    def __init__(self, text: str, tables: Mapping[str, KnownTable]) -> None:
-        self.text = text
+    def __init__(self, text: str, tables: Mapping[str, KnownTable], gathered_by: set[Link] | None = None) -> None:
+        self.text, self._gathered_by = text, gathered_by
         self.top, self._bound = bind(parse(text), tables)
         self.graph = Graph(self.top)
-        self._signs = Signs(self.graph)
+        self._signs = Signs(self.graph, gathered_by)
         self.columns = TenantColumns(text, self._bound, self._signs)
 
     def after(self, edits: tuple[Edit, ...]) -> "_Confining":
-        return _Confining(edited(self.text, dict.fromkeys(edits)), self._bound.tables)
+        return _Confining(edited(self.text, dict.fromkeys(edits)), self._bound.tables, self._gathered_by)
 
     def holds(self) -> list[Hold]:
         return needed_holds(self.top, self._bound, self._signs)

@@ -90,6 +90,7 @@ def needed_holds(top: Block, bound: Statement, signs: Signs) -> list[Hold]:
     # To match a column that the SELECT joins to a key is to match that key.
     on_keys = (match for clause in clauses for match in _matches(clause, keys) if has_tenants(match.other[0].source))
     keys += [(read.table, names) for match in on_keys for read, names in reads_behind(match.own).items()]
+    keys += signs.links.values()
     matches = [match for clause in clauses for match in _matches(clause, keys)]
     ways_on = [*matches, *(match for clause in clauses for match in _route_matches(clause))]
     holds: list[Hold] = []

@@ -7,6 +7,7 @@ from kdscdc.lineage.confining.owners import owners
 from kdscdc.lineage.graph import Graph
 from kdscdc.lineage.resolving.model import Block, Derived, Occurrence, Recursion, Ref, Source, Term
 from kdscdc.lineage.resolving.terms import reads_shared_rows, without_cast
+from kdscdc.lineage.results import Link, LinkedTable
 from kdscdc.lineage.tables import TENANT_ID
 from kdscdc.lineage.tenancy import Port, Ports
 
@@ -19,9 +20,23 @@ def tenant_alias(top: Block) -> str | None:
     return next((top.columns[place] for place in places if top.columns[place] != TENANT_ID), None)
 
 
+def link_columns(top: Block) -> tuple[tuple[str, ...], ...]:
+    """The outputs, alone or together, that hold the key of one of the tenant's rows."""
+    ports = Signs(Graph(top), set()).given_by(top)
+    return tuple(sorted({tuple(top.columns[each] for each in places) for kind, places in ports if kind}))
+
+
 class Signs:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, relied_on: set[Link] | None = None) -> None:
+        """With `relied_on`, tables' other links count as signs, and it takes each that alone tells a tenant."""
+        self._graph, self._relied_on = graph, relied_on
+        tables = dict.fromkeys(read.table for read in graph.top.occurrences() if read.table.is_divided)
+        self.links = {
+            repr((table.name, names)): (table, names)
+            for table in (tables if relied_on is not None else ())
+            for names in table.other_links
+        }
+        """By their kind of sign."""
         self._given: dict[Block, Ports] = {}
 
     def of(self, source: Source) -> Ports:
@@ -32,6 +47,7 @@ class Signs:
         if not (isinstance(source, Occurrence) and source.table.tenant_columns):
             return frozenset()
         signs = [*source.table.tenant_signs(), (source.table.name, source.table.unique_key)]
+        signs += [(kind, names) for kind, (table, names) in self.links.items() if table is source.table]
         return frozenset((kind, tuple(map(source.columns.index, names))) for kind, names in signs if names)
 
     def given_by(self, block: Block) -> Ports:
@@ -54,7 +70,14 @@ class Signs:
     def tell_the_tenant(self, block: Block, terms: Iterable[Term]) -> bool:
         """Whether joined rows that agree on the terms have one tenant, once the block's joins are held to that."""
         equal = self.equal_to(terms)
-        return any(equal.issuperset(columns) for _, columns in self._of_every_row(block))
+        return self.rely_on({kind for kind, columns in self._of_every_row(block) if equal.issuperset(columns)})
+
+    def rely_on(self, kinds: set[str | None]) -> bool:
+        """Whether there is any of these kinds of sign. If all are links, one is noted."""
+        if kinds and self._relied_on is not None and kinds <= self.links.keys():
+            table, names = self.links[min(map(str, kinds))]
+            self._relied_on.add((LinkedTable(table.name, (), names, ()),))
+        return bool(kinds)
 
     def equal_to(self, terms: Iterable[Term]) -> set[Term]:
         found = (other for term in terms for each in (term, without_cast(term)) for other in self._graph.beside(each))

@@ -6,6 +6,7 @@ group has one tenant anyway, or is found by a link, which is taken to stay insid
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -52,7 +53,7 @@ class TenantColumns:
         if given := [each for each in self._signs.tenants_of(source) if each.name == TENANT_ID or not for_using]:
             edits = self._editing(body, linked, None) if isinstance(source, Derived) else ()
             return _column(source, given[0].name, tuple(edits))
-        name = TENANT_ID if TENANT_ID not in (*source.columns, *self._bare_names()) else _SPARE_NAME
+        name = TENANT_ID if TENANT_ID not in (*source.columns, *self._bare_names) else _SPARE_NAME
         if for_using and name != TENANT_ID:
             raise NoTenantError
         return _column(source, name, () if body in self._widening else self.adding(body, name, linked))
@@ -70,7 +71,8 @@ class TenantColumns:
         node = self._bound.queries[block]
         if isinstance(node, exp.SetOperation) and isinstance(both := block.sources[0], Derived):
             merges_rows = node.args.get("distinct") or both.operation != "union"
-            if name and (len(both.branches) < 2 or (merges_rows and not (linked or self._signs.of(both)))):
+            kinds = {kind for kind, _ in self._signs.of(both)}
+            if name and (len(both.branches) < 2 or (merges_rows and not (linked or self._signs.rely_on(kinds)))):
                 raise NoTenantError
             # A shared row would no longer equal a tenant's.
             is_parted = merges_rows and any(map(gives_shared_rows, both.branches))
@@ -166,6 +168,7 @@ class TenantColumns:
         unions = (each for block in self._bound.queries for each in block.sources if isinstance(each, Derived))
         return next(each.block for each in unions if each.branches[0] is source.first_branch)
 
+    @cached_property
     def _bare_names(self) -> set[str]:
         """The names of columns that are written without their table, and that a new column could so take over."""
         tree = self._bound.tree

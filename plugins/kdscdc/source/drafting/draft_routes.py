@@ -1,6 +1,7 @@
 """Routes to the tenant, along the source's foreign keys."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from more_itertools import unique_everseen
@@ -53,6 +54,7 @@ class Routes:
         for draft in self._costs:
             if draft not in self._kept:
                 self._explain(draft)
+                draft.links = list(dict.fromkeys(self._other_links(draft)))
 
     def stranded(self) -> dict[SourceTable, str]:
         """Tables that belong to tenants, yet have no route. Shared, they would show every tenant's rows to all."""
@@ -162,6 +164,26 @@ class Routes:
                         return parent
         return None
 
+    def _other_links(self, draft: DraftTable) -> Iterator[tuple[str, ...]]:
+        """The columns beside its route that always point to a tenant's row: by a foreign key, or else by their name."""
+        assert draft.route
+        table, never_null = draft.source, {each for each in draft.columns if draft.source.columns[each].not_null}
+        pointers = [(tuple(key.references), key.parent) for key in table.foreign_keys]
+        unexplained = never_null.difference(*(key.references for key in table.foreign_keys))
+        pointers += [((name,), self._named[name]) for name in draft.columns if name in unexplained & self._named.keys()]
+        for columns, parent in pointers:
+            above = self._drafts.get(parent)
+            is_owned = above and above.route and not _may_be_built_in(above)
+            if is_owned and never_null >= set(columns) and columns not in (draft.route.columns, draft.key):
+                # Such a column may name a second tenant, as the other party to a trade.
+                yield from [] if any((table, each) in self._holders for each in columns) else [columns]
+
+    @cached_property
+    def _named(self) -> dict[str, SourceTable]:
+        """The table that each usual name points to, as `patient_id` does to `patients`."""
+        keyed = (draft for draft in self._drafts.values() if draft.key == ("id",))
+        return {name: draft.source for draft in keyed for name in _usual_names([(draft.source, "id")])}
+
     def _explain(self, draft: DraftTable) -> None:
         route = draft.route
         assert route
@@ -218,6 +240,12 @@ def _link(child: DraftTable, key: ForeignKey, parent: DraftTable, parent_key: tu
     if all(name in own and _are_alike(child.columns[own[name]], parent.columns[name]) for name in parent_key):
         return tuple(own[name] for name in parent_key)
     return ()
+
+
+def _may_be_built_in(draft: DraftTable) -> bool:
+    """Whether a row, or the root that it descends from, may name no tenant, as one that all tenants use does."""
+    assert draft.route
+    return _may_be_built_in(draft.route.parent) if draft.route.parent else _is_nullable(draft, draft.route.columns)
 
 
 def _steps(route: DraftRoute | None) -> int:

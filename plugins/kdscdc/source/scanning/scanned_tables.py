@@ -99,6 +99,8 @@ class ScannedTable:
             if column in self.indexed and declared.family in ("bytea", "text") and not declared.array:
                 short = f"octet_length(concat({value})) <= {MAX_INDEXED_BYTES}"
                 value, fits = f"case when {short} then {value} end", f"{fits} and {short}" if fits else short
+            if column == self.table.tenant and declared.kind == "numeric" and not declared.precision:
+                value = f"trim_scale({value})"  # A tenant has one spelling, as in the stream.
             conversions[column] = Conversion(value, fits)
         return conversions
 
