@@ -14,7 +14,7 @@ from kdscdc.declarations.lookups import LookupInput
 from kdscdc.declarations.needs import Access, carried_columns, indexes_of, lookups_of, lookups_of_plan, usable_plans
 from kdscdc.declarations.stopped import StoppedTarget
 from kdscdc.declarations.strategies import bad_strategies
-from kdscdc.declarations.tables import Input, Table, build_tables, history_name
+from kdscdc.declarations.tables import Input, Table, build_tables, history_name, offered_inputs, versions_name
 from kdscdc.declarations.target_files import TargetFolder, name_to_read
 from kdscdc.declarations.target_tests import mistakes_in_tests
 from kdscdc.declarations.targets import Target
@@ -123,6 +123,9 @@ class Pipeline:
 
     def history_of(self, table: Table) -> Input:
         return self.inputs[history_name(table.name)]
+
+    def versions_of(self, table: Table) -> Input:
+        return self.inputs[versions_name(table.name)]
 
     @property
     def modes(self) -> Modes:
@@ -265,10 +268,10 @@ def load_pipeline(name: str, settings: Settings) -> Pipeline:
         raise mistake(path, "file name", "expected letters, digits and underscores. Rename or remove the file")
     file = read_yaml(path, PipelineFile)
     tables = build_tables(name, file, path)
-    offered = [Input(table) for table in tables.values()] + [Input(t, True) for t in tables.values() if t.history]
+    offered = offered_inputs(tables.values())
     inputs = {input_.name: input_ for input_ in offered}
     if len(inputs) < len(offered):
-        raise mistake(path, "tables", "expected no table named like another's history")
+        raise mistake(path, "tables", "expected no table named like another's history or versions")
     dbt = read_dbt_project(file.dbt, settings.project_dir, path, inputs)
     target_folder = TargetFolder(folder, name, inputs, source_types(path, name, file), dbt)
     targets, stopped = target_folder.read_targets()
