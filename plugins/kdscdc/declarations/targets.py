@@ -323,5 +323,6 @@ class Target:
             selected=self.columns[:-1] if self.derived.adds_tenant else self.columns,
             has_shared_rows=self.has_shared_rows,
             masked_key=frozenset(column for column in self.key if not self.may_show(column)),
+            links=self.derived.links if self.divides_by_tenant else (),
             tenant_alias=self.derived.tenant_alias if self.divides_by_tenant else None,
         )
