@@ -216,18 +216,23 @@ class Pipeline:
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        shapes = []
-        for table in self.tables.values():
-            input_ = self.inputs[table.name]
-            trees = (
-                each.columns for each in indexes_of(input_, self._lookups, input_.columns) if each.method == "btree"
-            )
-            indexed = {*table.key, *table.route_columns}.union(*trees)
-            required = tuple(list(table.columns).index(column) for column in table.route_columns)
-            source = (table.source_schema, table.per_schema, table.source_table)
-            how_sent = (required, indexed, table.former_names, table.nullable_route)
-            shapes.append(Shape(table.name, *source, table.columns, len(table.key), *how_sent))
-        return shapes
+        return [self._shape(table) for table in self.tables.values()]
+
+    def _shape(self, table: Table) -> Shape:
+        input_ = self.inputs[table.name]
+        trees = (each.columns for each in indexes_of(input_, self._lookups, input_.columns) if each.method == "btree")
+        return Shape(
+            name=table.name,
+            qualifier=table.source_schema,
+            per_schema=table.per_schema,
+            source_table=table.source_table,
+            columns=table.columns,
+            key_size=len(table.key),
+            required=tuple(list(table.columns).index(column) for column in table.route_columns),
+            indexed={*table.key, *table.route_columns}.union(*trees),
+            former_names=table.former_names,
+            nullable=table.nullable_route,
+        )
 
 
 @dataclass(frozen=True)
