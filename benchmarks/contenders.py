@@ -50,9 +50,9 @@ class RawCopy:
 class Engine:
     """This pipeline, from landing to all six targets, on two connections as dbt has two threads."""
 
-    def __init__(self, connection: Connection, spare: Connection) -> None:
+    def __init__(self, connection: Connection, spare: Connection, pipeline: Pipeline | None = None) -> None:
         self.connection, self.spare = connection, spare
-        self.pipeline = kitchen_pipeline()
+        self.pipeline = pipeline or kitchen_pipeline()
         self.warehouse = Warehouse(connection, self.pipeline)
         self._report = flow.Report()
 
@@ -90,10 +90,10 @@ class Engine:
 
 
 @contextmanager
-def open_engine(url: str) -> Iterator[Engine]:
-    upgrade(url, [kitchen_pipeline()])
+def open_engine(url: str, pipeline: Pipeline | None = None) -> Iterator[Engine]:
+    upgrade(url, [pipeline or kitchen_pipeline()])
     with connect(url) as connection, connect(url) as spare:
-        yield Engine(connection, spare)
+        yield Engine(connection, spare, pipeline)
 
 
 class StoreRefresh:

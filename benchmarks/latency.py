@@ -29,7 +29,7 @@ from kdscdc.simulator import Kitchen
 WARM_UP_SECONDS = 15
 TICK_SECONDS = 0.1
 # A bump that is deleted, or whose item or order is, before a run applies it rightly never shows.
-_STILL_IN_THE_SOURCE = """
+STILL_IN_THE_SOURCE = """
     select count(*) from staging.kds_item_bumps as b
     join staging.kds_items as i on i.guid = b.item_guid
     join staging.kds_orders as o on o.guid = i.order_guid
@@ -66,9 +66,9 @@ def measure(seconds: float = 120, rate: int = 100, targets: int = 40) -> dict[st
             import_mappings(warehouse, mappings, dry_run=False)
             first = traffic.take(rate)
             first += idle_targets.menu_events([each.store_guid for each in mappings], like=first[0])
-            watch = _Watch(connection)
+            watch = BumpWatch(connection)
             figures = _run(stack, warehouse, first, traffic, watch, seconds, rate)
-            [(lost,)] = connection.execute(_STILL_IN_THE_SOURCE, (list(watch.waiting),))
+            [(lost,)] = connection.execute(STILL_IN_THE_SOURCE, (list(watch.waiting),))
             if lost:
                 raise RuntimeError(f"{lost} bumps never reached the target.")
             _require_equal_rows(warehouse, traffic)
@@ -110,7 +110,7 @@ def _require_equal_rows(warehouse: Warehouse, traffic: _Traffic) -> None:
         raise RuntimeError(f"These targets are empty or have wrong rows: {', '.join(sorted(wrong))}.")
 
 
-class _Watch:
+class BumpWatch:
     """The bumps that were sent and are not visible yet, and how long the others took."""
 
     def __init__(self, connection: Connection) -> None:
@@ -130,7 +130,13 @@ class _Watch:
 
 
 def _run(
-    stack: Stack, warehouse: Warehouse, first: list[bytes], traffic: _Traffic, watch: _Watch, seconds: float, rate: int
+    stack: Stack,
+    warehouse: Warehouse,
+    first: list[bytes],
+    traffic: _Traffic,
+    watch: BumpWatch,
+    seconds: float,
+    rate: int,
 ) -> dict[str, float]:
     """Returns the rate that was reached, and what the runs cost. The messages `first` go before the clock starts."""
     assert stack.emulator

@@ -91,8 +91,25 @@ def rows(results: dict[str, Any]) -> Iterator[Row]:
         yield _at_least(f"{label}: speed against reladiff", seconds["reladiff"] / seconds["verify"], 1)
     if found := results.get("catalog"):
         yield _at_least("Category rename: speed against a bare import", found["speed_against_bare_import"], 0.5)
+    yield from _slot_rows(results)
     if found := results.get("tpch"):
         yield from _tpch_rows(found["tenth"], found["whole"], found["large_tenant"])
+
+
+def _slot_rows(results: dict[str, Any]) -> Iterator[Row]:
+    if found := results.get("slot_peer"):
+        ours, peer = (found["seconds"][contender] for contender in ("kdscdc", "dlt + dbt"))
+        for size, changes, target in (("small", "120", 15), ("large", "12,000", 2), ("backlog", "120,000", 1)):
+            yield _at_least(f"{changes} changes from a slot: speed against dlt + dbt", peer[size] / ours[size], target)
+    if found := results.get("slot_landing"):
+        ratio = found["seconds"]["kdscdc"] / found["seconds"]["pg_recvlogical"]
+        yield _at_most(f"Landing {found['changes']:,} changes from a slot: time against pg_recvlogical", ratio, 3)
+    if found := results.get("slot_latency"):
+        yield _at_most("Commit to curated under Airflow, through a slot, p95", found["p95_seconds"], 6, " s")
+    if found := results.get("slot_memory"):
+        tenth, whole = found
+        yield _at_most(f"One transaction of {whole['rows']:,} rows: memory", whole["peak_mb"], 500, " MB")
+        yield _at_most("The same against a tenth of the rows", whole["peak_mb"] / tenth["peak_mb"], 1.1)
 
 
 def _ratios(seconds: dict[str, float], against: dict[str, float]) -> dict[str, float]:

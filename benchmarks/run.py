@@ -30,6 +30,8 @@ from benchmarks import (
     sqs_intake,
 )
 from benchmarks.contenders import open_engine
+from benchmarks.slot import latency as slot_latency
+from benchmarks.slot import measures as slot
 from benchmarks.totals import measures, tpch
 from benchmarks.workload import SERVER
 from kdscdc.db.connection import connect
@@ -79,6 +81,10 @@ def parts(scale: float, queries: list[int] | None = None) -> dict[str, Callable[
         "first_load": lambda postgres: first_load.measure(postgres, int(2_000_000 * scale)),
         "source": lambda postgres: source.measure(postgres, int(2_000_000 * scale)),
         "flatness": lambda postgres: flatness.measure(postgres, int(100_000 * scale), int(10_000_000 * scale)),
+        "slot_peer": lambda postgres: slot.against_the_peer(postgres, scale),
+        "slot_landing": lambda postgres: slot.landing(postgres, int(500_000 * scale)),
+        "slot_latency": lambda _: slot_latency.measure(max(120 * scale, 5)),
+        "slot_memory": lambda postgres: slot.memory(postgres, int(5_000_000 * scale)),
         "tpch": lambda postgres: measures.measure(postgres, scale, queries),
     }
 

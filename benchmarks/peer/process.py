@@ -37,6 +37,10 @@ class Peer:
         """Seconds from the worker having the bodies in memory to all six targets being committed."""
         return _call(self._worker, "load", bodies)
 
+    def load_slot(self, source_url: str, slot: str, publication: str) -> float:
+        """Seconds from asking the slot for its changes to all six targets being committed."""
+        return _call(self._worker, "load_slot", (source_url, slot, publication))
+
     def preload(self, bodies: Iterable[bytes]) -> None:
         """Load in bulk, then build the targets once and analyze every table."""
         remaining = iter(bodies)

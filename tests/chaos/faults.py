@@ -20,7 +20,7 @@ class Faults:
         return self._counts + Counter({"failed delete": sum(each.shared.deletes_failed for each in self._landers)})
 
     def inject(self):
-        kinds = {self._kill: 72, self._fail_a_delete: 14, self._let_visibility_expire: 8, self._restart: 6}
+        kinds = self._odds()
         [fault] = self._random.choices(list(kinds), list(kinds.values()))
         fault()
 
@@ -32,9 +32,13 @@ class Faults:
         while any(worker.paused_until for worker in self._landers):
             self.wait(0.1)
 
+    def _odds(self):
+        return {self._kill: 72, self._fail_a_delete: 14, self._stop_a_lander: 8, self._restart: 6}
+
     def _kill(self):
         # Short stages would seldom be hit by chance, so wait a little for a chosen one.
         others = [worker.job for worker in self._workers if worker.job in ("reevaluate", "replay", "refresh")]
+        others += ["migrate"] if self._world.is_migrating and self._random.random() < 0.2 else []
         stages = [*_LIVE_STAGES, *others]
         worker = self._worker_in([self._random.choice(stages)], _PATIENCE_SECONDS) or self._worker_in(stages, 0)
         if worker:
@@ -47,19 +51,20 @@ class Faults:
     def _fail_a_delete(self):
         self._random.choice(self._landers).shared.deletes_to_fail += 1
 
-    def _let_visibility_expire(self):
+    def _stop_a_lander(self):
+        """For longer than SQS keeps its messages from other readers."""
         if not any(worker.paused_until for worker in self._landers) and (
             worker := self._worker_in(("receive", "land"), _PATIENCE_SECONDS)
         ):
             worker.pause(VISIBILITY_SECONDS + 1)
-            self._counts["lander stopped past visibility"] += 1
+            self._counts["lander stopped for seconds"] += 1
 
-    def _restart(self):
+    def _restart(self, server=None, name="PostgreSQL"):
         immediate = self._random.random() < 0.5
         self._world.outages_begun.value += 1
-        self._postgres.restart(immediate)
+        (server or self._postgres).restart(immediate)
         self._world.outages_ended.value += 1
-        self._counts[f"PostgreSQL restart, {'immediate' if immediate else 'fast'}"] += 1
+        self._counts[f"{name} restart, {'immediate' if immediate else 'fast'}"] += 1
 
     def _worker_in(self, stages, seconds):
         deadline = time.monotonic() + seconds

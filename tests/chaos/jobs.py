@@ -21,11 +21,15 @@ from kdscdc.routing.retries import retry_due
 
 QUEUE = "kitchen"
 VISIBILITY_SECONDS = 2
-_LIMITS = BatchLimits(messages=400, wait_seconds=1, open_seconds=0.3, backlog_seconds=1)
+LIMITS = BatchLimits(messages=400, wait_seconds=1, open_seconds=0.3, backlog_seconds=1)
 _STEPS = ("upsert_relations", "resolve_tenants", "curate")
 
 
 class DroppedDeleteError(ConnectionClosedError):
+    pass
+
+
+class CommandFailedError(Exception):
     pass
 
 
@@ -74,14 +78,18 @@ class WatchedTransport(SqsTransport):
 
 class Jobs:
     def __init__(self, world, shared, random):
-        self.world, self.pipeline, self.shared, self.random = world, world.pipeline, shared, random
+        self.world, self.shared, self.random = world, shared, random
+
+    @property
+    def pipeline(self):
+        return self.world.pipeline
 
     def micro_batch(self):
         run = Run("micro_batch")
         client = UnreliableClient(self.world.client, self.shared, self.random)
         transport = WatchedTransport(client, self.world.queue_url, self.shared)
         with self._task("idle") as connection, closing(transport):
-            land_from(Warehouse(connection, self.pipeline), QUEUE, transport, _LIMITS, run)
+            land_from(Warehouse(connection, self.pipeline), QUEUE, transport, LIMITS, run)
         self._stage_and_curate(run)
 
     def reevaluate(self):

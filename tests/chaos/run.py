@@ -34,7 +34,7 @@ from kdscdc.settings import Settings
 from kdscdc.simulator import Delivery, Kitchen
 from tests.chaos.bad_rows import BadRows, project_with_a_failing_select
 from tests.chaos.faults import Faults
-from tests.chaos.jobs import QUEUE
+from tests.chaos.jobs import QUEUE, Jobs
 from tests.chaos.totals import LARGE_GROUP_ROWS, add_totals, problems_of_totals
 from tests.chaos.workers import FORK, Worker
 from tests.support.warehouse import DrivenWarehouse
@@ -61,6 +61,8 @@ class World:
     client: object
     queue_url: str
     errors: Path
+    jobs = Jobs
+    is_migrating = False
     outages_begun: object = field(default_factory=lambda: FORK.RawValue("i"))
     outages_ended: object = field(default_factory=lambda: FORK.RawValue("i"))
 
@@ -189,11 +191,8 @@ def play(seed, count, folder, cleanup):
         worker.kill()
 
     landed, problems = compare(world, traffic)
-    errors = [path.read_text() for path in sorted(world.errors.iterdir())]
-    for text in list(dict.fromkeys(errors))[:5]:
-        print(text, file=sys.stderr)
+    runs, broken = worker_figures(world, everyone, faults, count, drained)
     log = postgres.service.log.read_text(errors="replace")
-    runs = sum((Counter({f"{each.job} runs completed": each.shared.runs}) for each in everyone), Counter())
     figures = {
         "seed": seed,
         "seconds": round(time.monotonic() - started),
@@ -205,13 +204,21 @@ def play(seed, count, folder, cleanup):
         "rows left hidden": len(traffic.bad_rows.hidden),
         "rows left set aside": len(traffic.bad_rows.failing),
         "seconds of faults": round(calm_from - faults_from),
-        "faults": faults.counts.total(),
-        **{f"  {kind}": number for kind, number in sorted(faults.counts.items())},
         **runs,
         "deadlocks in the server's log": len(re.findall("ERROR: +deadlock detected", log)),
         "serialization failures in the server's log": len(re.findall("ERROR: +(could not serialize|tuple to be)", log)),
     }
-    return figures, problems | {
+    return figures, problems | broken
+
+
+def worker_figures(world, everyone, faults, count, drained):
+    """The counts of faults and runs, and those that must be zero. It prints the first errors."""
+    errors = [path.read_text() for path in sorted(world.errors.iterdir())]
+    for text in list(dict.fromkeys(errors))[:5]:
+        print(text, file=sys.stderr)
+    runs = sum((Counter({f"{each.job} runs completed": each.shared.runs}) for each in everyone), Counter())
+    kinds = {f"  {kind}": number for kind, number in sorted(faults.counts.items())}
+    return {"faults": faults.counts.total(), **kinds, **runs}, {
         "errors that escaped a worker": len(errors),
         "faults not injected in time": max(count - faults.counts.total(), 0),
         "jobs that never completed": len({each.job for each in everyone}) - len(runs),
@@ -219,8 +226,8 @@ def play(seed, count, folder, cleanup):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.chaos.run", description=__doc__)
+def main(play=play, program="python -m tests.chaos.run", description=__doc__):
+    parser = argparse.ArgumentParser(prog=program, description=description)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=1000)
     arguments = parser.parse_args()

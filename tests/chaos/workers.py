@@ -10,9 +10,10 @@ import traceback
 from random import Random
 
 import psycopg
+import psycopg2
 
 from kdscdc.errors import KdscdcError
-from tests.chaos.jobs import DroppedDeleteError, Jobs
+from tests.chaos.jobs import CommandFailedError, DroppedDeleteError
 
 FORK = multiprocessing.get_context("fork")
 _SERVER_GONE = {None, "57P01", "57P02", "57P03"}
@@ -72,14 +73,15 @@ class Worker:
     def _work(self, seed):
         faulthandler.enable()
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        job, parent = getattr(Jobs(self._world, self.shared, Random(seed)), self.job), os.getppid()
+        job, parent = getattr(self._world.jobs(self._world, self.shared, Random(seed)), self.job), os.getppid()
         while os.getppid() == parent:
-            outages_ended = self._world.outages_ended.value
+            outages_ended, was_migrating = self._world.outages_ended.value, self._world.is_migrating
             try:
                 job()
                 self.shared.runs += 1
             except Exception as error:
-                if not _explained(error, outage=self._world.outages_begun.value > outages_ended):
+                outage = self._world.outages_begun.value > outages_ended
+                if not _explained(error, outage, migration=was_migrating or self._world.is_migrating):
                     self._report("".join(traceback.format_exception(_cause(error))))
                 time.sleep(0.2)
 
@@ -94,9 +96,14 @@ def _cause(error):
     return error
 
 
-def _explained(error, outage):
+def _explained(error, outage, migration):
     """A deadlock or a serialization failure never is: the engine must retry those itself."""
     cause = _cause(error)
     if isinstance(cause, psycopg.OperationalError):
         return outage and cause.sqlstate in _SERVER_GONE
-    return isinstance(cause, DroppedDeleteError)
+    if isinstance(cause, psycopg2.Error):
+        return outage and cause.pgcode in _SERVER_GONE
+    if isinstance(cause, CommandFailedError):
+        return outage
+    # Landed messages wait from the edit of the pipeline's file until the upgrade.
+    return isinstance(cause, DroppedDeleteError) or (migration and "Run `kdscdc db upgrade`" in str(error))

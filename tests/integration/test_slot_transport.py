@@ -1,5 +1,6 @@
 """Landing from a replication slot, and what the engine then makes of its messages."""
 
+import json
 import threading
 
 import psycopg
@@ -207,7 +208,8 @@ def test_trace_lists_the_events_of_a_row(shop):
     insert(shop.start(), 1, 2)
     shop.source.execute("update invoices set note = 'later' where id = 1")
     shop.pull()
-    assert shop.cli("trace", "1").stdout.count("commit_lsn") == 2
+    [story] = json.loads(shop.cli("trace", "1", "--json").stdout)
+    assert [(each["op"], each["outcome"]) for each in story["messages"]] == [("c", "applied"), ("u", "applied")]
 
 
 def test_snapshot_beside_the_stream_ends_equal_and_stops_older_changes(shop):

@@ -3,11 +3,13 @@
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from .loader import Loader
 from .models import Models
+from .slot import DECODERS, Slot
 
 
 def serve(benchmark: Connection) -> None:
@@ -17,11 +19,17 @@ def serve(benchmark: Connection) -> None:
     models = Models(database_url, schema, Path.cwd() / "dbt")
     models.rebuild()
     benchmark.send(None)
+    open_slot = cache(Slot)
     while True:
         match benchmark.recv():
             case "load", bodies:
                 started = time.perf_counter()
                 if load_id := loader.merge(bodies):
+                    models.apply(load_id)
+                benchmark.send(time.perf_counter() - started)
+            case "load_slot", place:
+                slot, started = open_slot(*place), time.perf_counter()
+                if load_id := loader.merge_events(slot.events_by_table(), DECODERS):
                     models.apply(load_id)
                 benchmark.send(time.perf_counter() - started)
             case "merge", bodies:

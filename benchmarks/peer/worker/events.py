@@ -17,6 +17,7 @@ import msgspec
 from .tables import INSTANT, MONEY, WALL_CLOCK, Table
 
 Row = dict[str, Any]
+Decoders = dict[object, Callable[[Any], object]]
 
 UNAVAILABLE = "__debezium_unavailable_value"
 EPOCH = datetime(1970, 1, 1)
@@ -43,7 +44,7 @@ def money(encoded: str) -> Decimal:
     return Decimal(int.from_bytes(b64decode(encoded), "big", signed=True)).scaleb(-2)
 
 
-DECODERS: dict[object, Callable[[Any], object]] = {
+DECODERS: Decoders = {
     MONEY: money,
     INSTANT: datetime.fromisoformat,
     WALL_CLOCK: lambda microseconds: EPOCH + timedelta(microseconds=microseconds),
@@ -57,9 +58,9 @@ def events_by_table(bodies: list[bytes]) -> dict[str, list[Event]]:
     return tables
 
 
-def newer_rows(table: Table, events: list[Event], stored: dict[str, Row]) -> list[Row]:
+def newer_rows(table: Table, events: list[Event], stored: dict[str, Row], by_type: Decoders) -> list[Row]:
     """One row for each key that the events bring up to date. A delete leaves a tombstone."""
-    decoders = [(column, DECODERS[kind]) for column, kind in table.columns.items() if kind in DECODERS]
+    decoders = [(column, by_type[kind]) for column, kind in table.columns.items() if kind in by_type]
     large = table.large
     rows: dict[str, Row] = {}
     # Newest first, so that only the winner of each key is decoded.
@@ -80,7 +81,7 @@ def newer_rows(table: Table, events: list[Event], stored: dict[str, Row]) -> lis
     return list(rows.values())
 
 
-def order_history(events: list[Event]) -> list[Row]:
+def order_history(events: list[Event], by_type: Decoders) -> list[Row]:
     distinct = {(event.guid, event.source.lsn): event for event in events if event.after}
     return [
         {
@@ -88,7 +89,7 @@ def order_history(events: list[Event]) -> list[Row]:
             "lsn": lsn,
             "store_guid": event.after["store_guid"],
             "status": event.after["status"],
-            "total": money(event.after["total"]),
+            "total": by_type[MONEY](event.after["total"]),
             "changed_at": event.source.ts_us,
         }
         for (guid, lsn), event in distinct.items()

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dlt.extract import DltResource
 from psycopg2.sql import SQL, Identifier
 
-from .events import Row, events_by_table, newer_rows, order_history
+from .events import DECODERS, Decoders, Event, Row, events_by_table, newer_rows, order_history
 from .tables import ORDER_EVENTS, SOURCE_TABLES, Table
 
 SETTINGS = {
@@ -52,11 +52,13 @@ class Loader:
 
     def merge(self, bodies: list[bytes]) -> str | None:
         """Load the events, and return the load's id if any of them is new."""
-        events = events_by_table(bodies)
-        resources = [_history(rows)] if (rows := order_history(events["orders"])) else []
+        return self.merge_events(events_by_table(bodies), DECODERS)
+
+    def merge_events(self, events: dict[str, list[Event]], decoders: Decoders) -> str | None:
+        resources = [_history(rows)] if (rows := order_history(events["orders"], decoders)) else []
         for table in SOURCE_TABLES:
             stored = self._stored(table, {event.guid for event in events[table.name]})
-            if rows := newer_rows(table, events[table.name], stored):
+            if rows := newer_rows(table, events[table.name], stored, decoders):
                 resources.append(_rows(table, rows))
         return self._run(resources) if resources else None
 
