@@ -146,7 +146,7 @@ class _Read:
     def _take_cutoff(self, pairs: Sequence[Pair]) -> ReadPoint:
         located = self._pairing.located
         cutoff = take_cutoff(self._source, [pair.scan.scanned.found.oid for pair in pairs if pair.scan], self._wait)
-        return read_point(self._warehouse, located.log, cutoff.lsn, cutoff.time)
+        return read_point(self._warehouse, located.log, cutoff.lsn, cutoff.time, cutoff.taken_at)
 
     def _rows_at(self, pair: Pair, point: ReadPoint) -> ReadRows:
         return ReadRows(self._warehouse, pair.table, pair.source_database, point, self._run)
