@@ -22,13 +22,13 @@ def lineage_of(warehouse: Warehouse, target: Target) -> OperatorLineage:
     namespace = f"postgres://{server.host}:{server.port}"
     tables = {each.name: f"{server.dbname}.{_table(each)}" for each in target.reads}
     inputs = [
-        Dataset(namespace, tables[each.name], {"schema": _schema(_types_read(warehouse, each, columns))})
+        Dataset(namespace, tables[each.name], facets={"schema": _schema(_types_read(warehouse, each, columns))})
         for each, columns in target.reads.items()
     ]
     made_of = {
         column: column_lineage_dataset.Fields(
-            [
-                column_lineage_dataset.InputField(namespace, tables[table], stored[0])
+            inputFields=[
+                column_lineage_dataset.InputField(namespace=namespace, name=tables[table], field=stored[0])
                 for table, read in sorted(sources)
                 if (stored := target.inputs[table].stored.get(read))
             ]
@@ -40,10 +40,10 @@ def lineage_of(warehouse: Warehouse, target: Target) -> OperatorLineage:
     output = Dataset(namespace, f"{server.dbname}.curated.{target.name}")
     output.facets = {"schema": _schema(types, target.declared.column_descriptions)}
     if made_of:
-        output.facets["columnLineage"] = column_lineage_dataset.ColumnLineageDatasetFacet(made_of)
+        output.facets["columnLineage"] = column_lineage_dataset.ColumnLineageDatasetFacet(fields=made_of)
     if target.description:
-        output.facets["documentation"] = documentation_dataset.DocumentationDatasetFacet(target.description)
-    return OperatorLineage(inputs, [output], job_facets={"sql": sql_job.SQLJobFacet(target.select.written)})
+        output.facets["documentation"] = documentation_dataset.DocumentationDatasetFacet(description=target.description)
+    return OperatorLineage(inputs, [output], job_facets={"sql": sql_job.SQLJobFacet(query=target.select.written)})
 
 
 def _table(input_: Readable) -> str:
@@ -67,8 +67,10 @@ def _schema(
     types: Mapping[str, str | None], descriptions: Mapping[str, str] | None = None
 ) -> schema_dataset.SchemaDatasetFacet:
     return schema_dataset.SchemaDatasetFacet(
-        [
-            schema_dataset.SchemaDatasetFacetFields(column, kind, (descriptions or {}).get(column))
+        fields=[
+            schema_dataset.SchemaDatasetFacetFields(
+                name=column, type=kind, description=(descriptions or {}).get(column)
+            )
             for column, kind in types.items()
         ]
     )
