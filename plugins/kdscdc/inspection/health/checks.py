@@ -7,12 +7,9 @@ from kdscdc.curation.store.tables import CuratedTable, fitted_table
 from kdscdc.curation.writing.set_aside import shown
 from kdscdc.db.quoting import name, names, names_as_text
 from kdscdc.db.warehouse import Warehouse
-from kdscdc.declarations.fingerprints import digest
-from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Check, Target
 from kdscdc.inspection.health.problem import EXAMPLES, Problem, listed
 
-_PLAIN_TYPES = ("smallint", "integer", "bigint", "uuid", "date")
 _NAMES_A_ROW = re.compile(r"(.*_)?id", re.IGNORECASE)
 
 
@@ -51,25 +48,10 @@ def _naming_columns(table: CuratedTable, check: Check) -> tuple[str, ...]:
 
 def _examples(table: CuratedTable, columns: tuple[str, ...]) -> list[str]:
     """Some rows' keys, with a digest for each part that may be content."""
-    target, types = table.target, table.layout.types
-    identifiers = target.derived.identifiers if _reads_no_key_of_content(table.warehouse.pipeline, target) else ()
-    is_plain = [each == "tenant_id" or each in identifiers or types[each] in _PLAIN_TYPES for each in columns]
-    order = [each for each, plain in zip(columns, is_plain, strict=True) if plain]
+    target = table.target
+    order = names(["source_database", *filter(target.may_show, columns)], "failing")
     found = table.warehouse.execute(
         f"select source_database, {names_as_text(columns)} from {name('curated', target.name)} as failing "
-        f"order by {names(['source_database', *order], 'failing')} limit {EXAMPLES}"
+        f"order by {order} limit {EXAMPLES}"
     )
-    return [f"{shown(map(_masked, key, is_plain))} in {database}" for database, *key in found]
-
-
-def _masked(value: str | None, is_plain: bool) -> str | None:
-    return value if is_plain or value is None else f"#{digest(value)[:8]}"
-
-
-def _reads_no_key_of_content(pipeline: Pipeline, target: Target) -> bool:
-    """Whether what it takes for identifiers are the source's. A `key` that a user gave a target can be any column."""
-    return all(
-        column in each.derived.identifiers or each.select.types.get(column) in _PLAIN_TYPES
-        for each in pipeline.upstream(target)
-        for column in each.declared.key
-    )
+    return [f"{shown(target.masked(columns, key))} in {database}" for database, *key in found]
