@@ -14,7 +14,7 @@ from kdscdc.declarations.dbt.project import DbtProject
 from kdscdc.declarations.dbt.seeds import read_seed
 from kdscdc.declarations.files import TargetFile, files_under, mistake, read_text, read_yaml
 from kdscdc.declarations.fingerprints import definition_of
-from kdscdc.declarations.inputs import Readable, TargetInput, described, is_history, source_names
+from kdscdc.declarations.inputs import Readable, TargetInput, described, is_history, is_past, source_names
 from kdscdc.declarations.lookups import read_lookup
 from kdscdc.declarations.redshift import unfit_columns
 from kdscdc.declarations.source_names import Alias
@@ -281,7 +281,7 @@ def _own_columns(input_: Readable) -> tuple[str, ...]:
     """The columns that dbt would find in it, if the engine adds any."""
     if isinstance(input_, TargetInput):
         return input_.selected
-    return input_.table.declared_order if isinstance(input_, Input) and not input_.is_history else ()
+    return input_.table.declared_order if isinstance(input_, Input) and not input_.is_past else ()
 
 
 def _file_of_options(select: Path) -> Path:
@@ -341,8 +341,8 @@ def _check_strategy(path: Path, target: Target) -> None:
     if target.collection:
         if target.key != ("id",) or target.partition:
             raise mistake(path, "key", "expected `key: id` and no partition for documents")
-        if any(map(is_history, target.reads)):
-            raise mistake(target.file, "SELECT", "expected no history: documents show current rows")
+        if any(map(is_past, target.reads)):
+            raise mistake(target.file, "SELECT", "expected no history or versions: documents show current rows")
         if taken := _DOCUMENT_COLUMNS & set(target.columns):
             raise mistake(target.file, "SELECT", f"expected no column {min(taken)}: the engine adds it")
         for n, field in enumerate(target.collection.fields):

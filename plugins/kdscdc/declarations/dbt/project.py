@@ -189,7 +189,7 @@ class _ManifestReader:
         """The declared table that a source is, or that a seed was loaded into."""
         if len(node.place) < 2:
             return None
-        tables = [each for each in self._tables.values() if not each.is_history]
+        tables = [each for each in self._tables.values() if not each.is_past]
         exact = (each.name for each in tables if node.place in each.aliases)
         in_any_schema = (
             each.name
