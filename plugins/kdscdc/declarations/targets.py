@@ -65,6 +65,8 @@ class Target:
     """The SELECT before its analysis, with declared names. With `declared` and `timezone`, it gives this target."""
     timezone: str = UTC
     """The zone in which its SELECT runs."""
+    is_model: bool = False
+    """Whether it is a dbt model, which has its options in `meta`."""
 
     @property
     def description(self) -> str:
