@@ -38,6 +38,7 @@ from kdscdc.staging.store.layout import (
     stored_layouts,
 )
 from kdscdc.staging.store.renames import rename_columns
+from kdscdc.staging.versions import tables as version_tables
 
 _KEEPERS = (
     *(doubts, full_snapshots, proofs, read_floors, source_databases),
@@ -132,6 +133,7 @@ def _breaking_change(table: Table, stored: TableLayout, casts: Mapping[str, Colu
 def _drop(warehouse: Warehouse, table: str, stored: TableLayout) -> None:
     staging = staging_name(warehouse.pipeline.name, table)
     warehouse.execute(f"drop table if exists {name('staging', staging)}, {name('staging', history_name(staging))}")
+    version_tables.drop(warehouse.connection, staging)
     if stored.relation:
         drop_relation(warehouse.connection, stored.relation.name)
     forget_layout(warehouse, table)
@@ -150,6 +152,7 @@ def _alter(
     """Change the columns, and take what is dropped out of `stored`."""
     if stored.history and not table.history and losses.allows(history_name(table.name), "history is no longer kept"):
         connection.execute(f"drop table {name('staging', table.history_table)}")
+    version_tables.drop_unwanted(connection, table, stored, losses)
     changes, widened = [], tenant_retyped
     for column, old in stored.types.items():
         new = table.columns.get(column)
@@ -172,18 +175,18 @@ def _alter(
             changes += [f"add column {name(column)} {new.definition}"] if new else []
             stored.versions[column] = stored.next_version
             _forget_cells(connection, table, column)
+            version_tables.forget_column(connection, table, column)
     changes += [
         f"add column {name(column)} {new.definition}"
         for column, new in table.columns.items()
         if column not in stored.types
     ]
-    if widened and table.routed:
-        changes.append(retyping("_store", table.tenant_type))
-    if changes:
-        for holder in holders(table, stored):
+    of_store = [retyping("_store", table.tenant_type)] if widened and table.routed else []
+    for holder in holders(table, stored):
+        if own := changes if holder == table.ledger_table else changes + of_store:
             prepare_casts(connection, "staging", holder, casts)
             try:
-                connection.execute(f"alter table {name('staging', holder)} {', '.join(changes)}", {})
+                connection.execute(f"alter table {name('staging', holder)} {', '.join(own)}", {})
             except errors.InvalidTextRepresentation:
                 raise KdscdcError(
                     f"Table {table.name} holds a value that is no label of its column's enum, so nothing was changed. "
@@ -220,6 +223,7 @@ def _create(warehouse: Warehouse, table: Table, stored: TableLayout | None) -> N
         sync_indexes(connection, "staging", table.history_table, indexes, keep_others=bool(pipeline.stopped))
     if not stored or (stored.null_choices, stored.history) != (layout.null_choices, layout.history):
         null_routes.fit_to_choices(connection, table)
+    version_tables.create(warehouse, table)
     if layout.relation and not (stored and stored.relation == layout.relation):
         create_relation(connection, table)
     if stored and layout.version > stored.version:
