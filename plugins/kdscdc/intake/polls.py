@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.errors import BusyError, KdscdcError
-from kdscdc.intake.slot_states import forget_position
+from kdscdc.intake.slot_states import UnusableSlotError, forget_position
 
 _sql = Statements(__file__)
 
@@ -54,7 +54,7 @@ def failure_recorded(warehouse: Warehouse, queue: str) -> Iterator[None]:
     except Exception as error:
         if not (warehouse.connection.closed or isinstance(error, BusyError)):
             cause = str(error) if isinstance(error, KdscdcError) else f"{type(error).__name__} in the land task."
-            record_poll(warehouse, queue, cause)
+            record_poll(warehouse, queue, None if isinstance(error, UnusableSlotError) else cause)
         raise
 
 

@@ -26,7 +26,7 @@ from kdscdc.formats.pgoutput.stream import Stream
 from kdscdc.intake import slot_states
 from kdscdc.intake.transport import BatchLimits
 from kdscdc.source.connection import source_errors
-from kdscdc.source.slots import NEEDS_REPLICATION, end_of_log, read_slot, require_streaming
+from kdscdc.source.slots import NEEDS_REPLICATION, describe_loss, end_of_log, read_slot, require_streaming
 
 SILENCE_SECONDS = 60
 """The server ends a connection that says nothing for so long, and drops its temporary slot."""
@@ -89,7 +89,8 @@ class SlotTransport:
         self._is_split = False
         """Whether a part of the open transaction has been given out."""
         self._is_stored = True
-        self._connected_at = self._looked_at = time.monotonic()
+        self._looked_at = time.monotonic()
+        self._reading_since: float | None = None
         self._start_seconds: float | None = None
         """How long the server took to read its log from the slot's restart up to something new."""
         self.backlogged = False
@@ -108,7 +109,7 @@ class SlotTransport:
         # While a transaction stays open at the source, each connection reads the log from its start.
         spent = self._start_seconds or 0
         stay = spent + min(3 * spent, _LONGEST_STAY_SECONDS) if spent > _DEAR_SECONDS and not self._last else 0
-        return time.monotonic() < self._connected_at + stay
+        return time.monotonic() < (self._reading_since or 0) + stay
 
     def receive(self, limits: BatchLimits) -> list[bytes]:
         """Take whole transactions, or a batch of one that is larger than that."""
@@ -148,8 +149,11 @@ class SlotTransport:
         self._cursor.execute(_SESSION)
         if self._temporary:
             self._cursor.execute(f"CREATE_REPLICATION_SLOT {name} TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT")
-        elif problem := slot_states.look_at_slot(self._warehouse, self._source).problem(self._name):
-            raise KdscdcError(problem)
+        elif (condition := slot_states.look_at_slot(self._warehouse, self._source).condition) != "usable":
+            raise (slot_states.UnusableSlotError if slot_states.slot_state(self._warehouse) else KdscdcError)(
+                f"{describe_loss(self._name, condition)} If the pipeline has read it before, `kdscdc snapshot "
+                "--source URL` makes it anew. Otherwise `kdscdc check --source URL` shows how."
+            )
         options = {"proto_version": "1", "publication_names": sql.Identifier(publication).as_string()}
         for attempt in tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(psycopg2.errors.ObjectInUse),
@@ -167,6 +171,7 @@ class SlotTransport:
     def _read_batch(self, limits: BatchLimits, present: int) -> Literal["full", "quiet", "due"]:
         """Read until a limit is reached, or all up to the `present` has come. Returns why it stopped."""
         stream, cursor, started = self._stream, self._cursor, time.monotonic()
+        self._reading_since = self._reading_since or started
         read, add_change = cursor.read_message, stream.add_change
         while len(stream.messages) <= limits.messages and stream.size <= limits.bytes:
             if (sent := read()) and add_change(sent.payload, sent.data_start):
@@ -178,7 +183,7 @@ class SlotTransport:
                 # After a commit this is its end, and after a keepalive, how far the server has looked.
                 self._read = max(self._read, cursor.wal_end)
             if self._start_seconds is None and (sent or self._read > self._started_at or self._read >= present):
-                self._start_seconds = now - self._connected_at
+                self._start_seconds = now - self._reading_since
             is_through = self._read >= present
             seconds = limits.backlog_seconds if stream.whole or not is_through else limits.wait_seconds
             left = started + min(seconds, _RECEIVE_SECONDS) - now

@@ -26,6 +26,10 @@ _FAILOVER_SLOTS_FROM = 170000
 _sql = Statements(__file__)
 
 
+class UnusableSlotError(KdscdcError):
+    """The slot is lost or gone. Its recorded state says so, for as long as that lasts."""
+
+
 @dataclass(frozen=True)
 class SlotState:
     """The pipeline's slot, as it was last seen."""

@@ -40,11 +40,8 @@ class SourceSlot:
     """`max_slot_wal_keep_size`, beyond which the source gives the slot up."""
     is_temporary: bool
 
-    def problem(self, name: str) -> str | None:
-        return None if self.condition == "usable" else describe_loss(name, self.condition)
 
-
-def describe_loss(name: str, condition: str) -> str:
+def describe_loss(name: str, condition: SlotCondition) -> str:
     if condition == "lost":
         return f"Slot {name} is lost: the source has removed changes that it had not sent."
     return f"Slot {name} does not exist, so the source keeps no changes."

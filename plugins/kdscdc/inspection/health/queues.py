@@ -10,7 +10,6 @@ from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
 from kdscdc.inspection.status import Status
 from kdscdc.intake.offsets import describe_gap, recorded_gaps
 from kdscdc.intake.polls import failing_queues, unread_queues
-from kdscdc.intake.slot_states import slot_state
 from kdscdc.staging.store.enums import require_current_enums
 from kdscdc.staging.store.layout import current_layouts
 
@@ -26,12 +25,9 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         require_current_enums(warehouse)
     except KdscdcError:
         yield Problem(True, "The declared tables differ from the warehouse's.", f"Run {command('db upgrade')}.")
-    failing = failing_queues(warehouse)
-    if slot := slot_state(warehouse):
-        yield from slots.problems(warehouse, slot)
-        if slot.condition != "usable":
-            failing.pop(str(pipeline.file.slot_queue), None)
-    for queue, error in failing.items():
+    if status.slot:
+        yield from slots.problems(warehouse, status.slot)
+    for queue, error in failing_queues(warehouse).items():
         connection_id = pipeline.file.queues[queue].connection
         yield Problem(True, f"Queue {queue} cannot be read: {error}", f"Check Airflow's connection {connection_id}.")
     yield from _unread(warehouse, limit)
