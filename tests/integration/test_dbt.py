@@ -65,9 +65,10 @@ def bakery(shop, built):
     return shop
 
 
-def declare(shop, *select, manifest="target", routes=None, tables=TABLES):
+def declare(shop, *select, manifest="target", routes=None, tables=TABLES, **fields):
     declared = {
-        name: {"source": f"raw.{name}", "key": "id", "columns": columns} | ({"route": routes[name]} if routes else {})
+        name: {"source": f"raw.{name}", "key": "id", "columns": columns, **fields}
+        | ({"route": routes[name]} if routes else {})
         for name, columns in tables.items()
     }
     dbt = {"manifest": f"bakery/{manifest}/manifest.json"} | ({"select": list(select)} if select else {})
@@ -161,12 +162,52 @@ def test_choice_that_matches_no_model_is_named(bakery):
     assert "dbt.select" in mistake and mistake.endswith("no model matches tag:poeple")
 
 
-def test_snapshot_is_refused_by_name_with_its_readers_and_the_others_go_on(bakery):
+def test_snapshot_of_a_source_table_is_made_of_its_versions(bakery, built, declared_source):
+    declare(bakery, "tag:history", versions=True)
+    succeed(bakery, "db", "upgrade")
+    load(bakery, declared_source)
+
+    load(
+        bakery,
+        declared_source,
+        "update raw.orders set status = 'paid' where id = 2; delete from raw.orders where id = 3",
+    )
+
+    assert rows_as_text(bakery.connection, "curated", "orders_snapshot")[0] == built.table("orders_snapshot")[0]
+    assert bakery.rows("select id, status, is_current from curated.order_changes order by 1, 2") == [
+        (1, "paid", True),
+        (2, "open", False),
+        (2, "paid", True),
+        (3, "paid", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        ({"compiled_code": "select * from raw.orders where id > 1"}, "no join, filter or expression"),
+        ({"compiled_code": "select id, shop, customer_id, day from raw.orders"}, "select status too"),
+        ({"config": {"strategy": "check", "unique_key": "id", "check_cols": ["status"]}}, "with all columns"),
+        ({"config": {"strategy": "check", "unique_key": "day", "check_cols": "all"}}, "as its unique_key: id"),
+    ],
+)
+def test_snapshot_that_records_other_things_than_versions_do_is_refused(bakery, edit, cause):
+    declare(bakery, "orders_snapshot", versions=True)
+    edit_manifest(bakery, lambda manifest: manifest["nodes"]["snapshot.bakery.orders_snapshot"].update(edit))
+
+    [mistake] = mistakes(bakery)
+
+    assert "snapshot orders_snapshot: expected" in mistake and cause in mistake
+
+
+def test_snapshot_with_no_versions_is_refused_by_name_with_its_readers_and_the_others_go_on(bakery):
     declare(bakery)
 
     [mistake] = mistakes(bakery)
 
-    assert mistake.startswith("bakery/snapshots/orders_snapshot.sql: orders_snapshot: expected a model; a snapshot")
+    assert mistake.startswith(
+        "bakery/snapshots/orders_snapshot.sql: snapshot orders_snapshot: expected `versions: true`"
+    )
     assert (stored(bakery), set(bakery.pipeline.stopped)) == (set(MARTS), {"orders_snapshot", "order_changes"})
 
 

@@ -25,6 +25,14 @@ class Config(Struct):
     fail_calc: str = "count(*)"
     warn_if: str = "!= 0"
     error_if: str = "!= 0"
+    # Of a snapshot:
+    strategy: str | None = None
+    unique_key: str | list[str] | None = None
+    check_cols: str | list[str] | None = None
+    updated_at: str | None = None
+    hard_deletes: str | None = None
+    snapshot_meta_column_names: dict[str, str | None] = {}
+    dbt_valid_to_current: str | None = None
     # Of a seed:
     column_types: dict[str, str] = {}
     delimiter: str = ","

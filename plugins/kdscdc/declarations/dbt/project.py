@@ -13,6 +13,7 @@ from kdscdc.declarations.checks import WrittenCheck
 from kdscdc.declarations.dbt.data_tests import checks_of
 from kdscdc.declarations.dbt.incremental import why_partial
 from kdscdc.declarations.dbt.manifest import COMPILE, Config, Resource, read_manifest, was_full_refresh
+from kdscdc.declarations.dbt.snapshots import PLAIN_COPY, snapshot_select
 from kdscdc.declarations.files import DbtFile, TargetFile, mistake
 from kdscdc.declarations.fingerprints import digest
 from kdscdc.declarations.tables import Input
@@ -125,12 +126,26 @@ class _ManifestReader:
         """A model that is not taken is here for a test alone, and gets no table."""
         is_named = any(_is_named(selector, node) for selector in self._selectors)
         is_stored = is_taken and (is_named or node.config.materialized not in _UNSTORED)
-        mistakes, declared = list(self._mistakes(node)), TargetFile(stored=is_stored)
+        mistakes, declared, text = list(self._mistakes(node)), TargetFile(stored=is_stored), node.compiled_code or ""
         try:
             declared = self._options(node, is_stored, is_taken)
+            if node.resource_type == "snapshot" and not mistakes:
+                text = self._over_versions(node, text)
         except DeclarationError as error:
             mistakes += str(error).splitlines()
-        return Model(self._file(node), node.compiled_code or "", declared, self._names, tuple(mistakes))
+        return Model(self._file(node), text, declared, self._names, tuple(mistakes))
+
+    def _over_versions(self, snapshot: Resource, text: str) -> str:
+        read = [self._table(each) if each.resource_type == "source" else None for each in self._parents(snapshot)]
+        versions = [each for each in self._tables.values() if each.is_versions and [each.table.name] == read]
+        try:
+            if len(read) != 1 or not read[0]:
+                raise DeclarationError(PLAIN_COPY)
+            if not versions:
+                raise DeclarationError(f"expected `versions: true` for {read[0]} in {self._pipeline_file.name}")
+            return snapshot_select(text, snapshot.config, versions[0])
+        except DeclarationError as error:
+            raise mistake(self._file(snapshot), f"snapshot {snapshot.name}", str(error)) from None
 
     def _options(self, node: Resource, is_stored: bool, is_taken: bool) -> TargetFile:
         """Other tools write to `meta` too. So only a target's fields count, or else only what is under `kdscdc`."""
@@ -158,11 +173,7 @@ class _ManifestReader:
     def _mistakes(self, node: Resource) -> Iterator[str]:
         """Why a model or a test cannot be taken, as far as the manifest shows."""
         file = self._file(node)
-        if node.resource_type == "snapshot":
-            yield str(
-                mistake(file, node.name, "expected a model; a snapshot cannot be taken. Leave it out of `select`")
-            )
-        elif node.language != "sql":
+        if node.language != "sql":
             yield str(mistake(file, node.name, f"expected a model in SQL; found {node.language}"))
         elif node.compiled_code is None:
             yield f"{self._path}: expected compiled SQL, which `dbt parse` and `dbt ls` leave out. {COMPILE}"

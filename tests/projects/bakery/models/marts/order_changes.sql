@@ -1,2 +1,2 @@
 {{ config(tags=['history']) }}
-select id, status, dbt_valid_from from {{ ref('orders_snapshot') }}
+select id, status, dbt_valid_to is null as is_current from {{ ref('orders_snapshot') }}
