@@ -40,6 +40,7 @@ bench: .venv postgres
 
 chaos: .venv postgres
 	$(BIN)/python -m tests.chaos.run
+	$(BIN)/python -m tests.chaos.slot_run
 
 # CONSTRAINTS is a file or a URL, such as MWAA's. PYTHON runs what is installed.
 installs: .venv postgres

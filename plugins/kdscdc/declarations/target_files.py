@@ -150,7 +150,8 @@ class TargetFolder:
         offered = {*wanted, *(each.name for part in parts for each in part.reads)}
         inputs = {each: input_ for each, input_ in self._inputs.items() if each in offered}
         target = analysed_target(file, self._texts[name], self._declared[name], self._pipeline, inputs, name)
-        return replace(target, unstored=tuple(dict.fromkeys(each for part in parts for each in (*part.unstored, part))))
+        unstored = tuple(dict.fromkeys(each for part in parts for each in (*part.unstored, part)))
+        return replace(target, unstored=unstored, is_model=name in self._dbt.models)
 
     def _is_stored(self, name: str) -> bool:
         return name not in self._declared or self._declared[name].stored
