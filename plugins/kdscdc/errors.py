@@ -22,6 +22,14 @@ class BusyError(KdscdcError):
     """Another process holds the lock. The work stays pending, so trying again later is enough."""
 
 
+class SwappedError(BusyError):
+    """A table has been given another edition of its target since it was opened."""
+
+
+class AwaitsEditError(KdscdcError):
+    """An edited target has no old edition that could run. Its changes stay pending until the edit is applied."""
+
+
 class UnreachableError(KdscdcError):
     """A queue or a destination does not answer. Nothing is lost while it stays down."""
 

@@ -179,7 +179,10 @@ def test_refusal_shows_one_command_with_every_discard_that_is_needed(shop):
     shop.declare(priced(2), targets)
     shop.ingest(event("invoices", {"id": 1, "account": 7, "note": "", "total": money("1.00")}, 1))
 
-    refused = shop.declare(priced(3), targets, "--discard", "invoices.total", "--yes")
+    for file in (shop.settings["project_dir"] / "include/sql/shop").glob("invoices.*"):
+        file.unlink()
+
+    refused = shop.declare(priced(3), {"other": targets["invoices"]}, "--discard", "invoices.total", "--yes")
 
     assert "`kdscdc db upgrade --discard invoices.total --discard invoices`" in refused.output
 

@@ -227,11 +227,12 @@ def test_select_that_still_reads_it_is_named_and_nothing_changes(shop):
 
 def test_reader_of_such_a_target_is_named_too(shop):
     declare(shop, DECLARED, {"tokens": READERS["invoices"], "copy": "select id, tenant_id, token from tokens"})
+    shop.ingest(invoice(1, 1))
 
     refused = shop.declare({"invoices": EXCLUDED}, {"tokens": NOTES.format("invoices")})
 
     assert refused.code == 1
-    assert "would keep the excluded invoices.token: copy." in refused.output
+    assert "would keep the excluded invoices.token: tokens, copy." in refused.output
 
 
 def test_other_losses_still_need_a_discard(shop):

@@ -66,13 +66,12 @@ def test_refresh_of_one_target_reaches_its_readers(chain):
     assert sizes(chain) == [(7, 1, 1), (7, 2, 1)]
 
 
-def test_edited_and_discarded_targets_are_rebuilt_with_their_readers(chain):
+def test_edited_targets_are_rebuilt_with_their_readers(chain):
     assert chain.declare(None, {"noted": NOTED + " where l.id > 1"}).code == 0
     assert sizes(chain) == [(7, 1, 2)]
 
     narrower = {"noted": NOTED.replace("l.note, ", "") + " where l.id > 2"}
-    assert "column note is gone" in chain.declare(None, narrower).output
-    assert chain.declare(None, narrower, "--discard", "noted", "--yes").code == 0
+    assert chain.declare(None, narrower).code == 0
     assert sizes(chain) == [(7, 1, 1)]
     assert chain.is_healthy()
 

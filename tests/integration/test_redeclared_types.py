@@ -67,12 +67,12 @@ def test_a_stored_value_that_is_not_of_the_new_type_needs_a_discard(shop):
     assert printed(shop) == ["192.0.2.9", "somewhere"]
 
 
-def test_a_targets_column_whose_text_is_not_of_its_new_type_needs_a_discard(shop):
+def test_a_targets_column_whose_text_is_not_of_its_new_type_is_computed_again(shop):
     declare(shop, "inet", "select id, 'at ' || v as v from things")
     shop.ingest(*things("192.0.2.9"))
 
-    assert "--discard things`" in declare(shop, "inet").output
-    assert declare(shop, "inet", "select id, v from things", "--discard", "things", "--yes").code == 0
+    assert declare(shop, "inet").code == 0
+    assert shop.column("select host(v) from curated.things") == ["192.0.2.9"]
 
 
 def test_a_json_value_that_never_came_is_not_blamed_on_jsonb(shop):
@@ -127,4 +127,4 @@ def test_an_index_of_the_users_that_needs_jsonb_is_named(shop):
     refused = declare(shop, "json")
 
     assert refused.code == 1
-    assert "the index curated.by_answer cannot hold" in refused.output
+    assert "index by_answer on curated.things" in refused.output

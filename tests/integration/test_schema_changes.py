@@ -91,7 +91,6 @@ LOSSES = [
         "customers:\n    key: [guid, store_guid]",
         ["customers", "kitchen_customers"],
     ),
-    ("sql/kds/kitchen_customers.sql", "    c.phone,\n", "", ["kitchen_customers"]),
 ]
 
 
@@ -141,7 +140,8 @@ def test_changed_select_is_noticed_stays_current_and_is_rebuilt(kds):
     assert "kitchen_orders is stale" in kds.cli("status").output
 
     kds.ingest(order("b", 11))
-    assert set(kds.column("select status from curated.kitchen_orders")) == {"open", "OPEN"}
+    assert set(kds.column("select status from curated.kitchen_orders")) == {"open"}
+    assert kds.value("select count(*) from curated.kitchen_orders") == 2
     assert kds.cli("refresh", "--tenant", NEW_YORK, "--first-date", "2031-01-01").code == 0
     assert "kitchen_orders is stale" in kds.cli("status").output
 

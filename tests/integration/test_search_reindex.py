@@ -5,7 +5,9 @@ import signal
 import httpx
 import pytest
 
+from kdscdc.curation.editing.edit import apply_edit
 from kdscdc.db.connection import connect
+from kdscdc.db.runs import Run
 from kdscdc.errors import BusyError
 from kdscdc.publishing.reindex import reindex
 from tests.support.catalog import menu, open_catalog, product
@@ -129,10 +131,23 @@ def test_the_upgrade_that_drops_a_column_reindexes_without_it(catalog):
     catalog.edit("sql/catalog/catalog_products.sql", "    p.sku,\n", "")
     catalog.edit(FIELDS, "    - {name: sku, type: string}\n", "")
 
-    assert catalog.cli("db", "upgrade", "--yes", "--discard", "catalog_products").code == 0
+    assert catalog.cli("db", "upgrade").code == 0
 
     assert catalog.field("sku") == {"1": None, "2": None, "3": None}
     assert catalog.value("select count(*) from cdc.rejected_documents") == 0
+
+
+def test_live_runs_publish_the_old_select_until_the_swap_and_then_all_of_the_new_one(catalog):
+    catalog.edit("sql/catalog/catalog_products.sql", "    p.sku,\n", "    lower(p.sku) as sku, 1 as one,\n")
+    catalog.edit("sql/catalog/catalog_products.sql", 'where p."deletedAt"', 'where p.id < 3 and p."deletedAt"')
+    catalog.ingest(product(1, "u", sku="NEW"))
+    assert catalog.field("sku") == {"1": "NEW", "2": "SKU", "3": "SKU"}
+
+    warehouse = catalog.warehouse
+    apply_edit(warehouse, warehouse.pipeline.targets["catalog_products"], Run())
+    catalog.ingest()
+
+    assert catalog.field("sku") == {"1": "new", "2": "sku"}
 
 
 def test_the_scoped_key_of_the_manual_can_publish_verify_and_reindex(catalog):

@@ -100,9 +100,9 @@ def test_edit_that_fails_for_most_rows_leaves_the_table_as_it_is(shop):
 
     assert "is broken" in shop.complaint("refresh")
     assert "is broken" in shop.complaint("status")
-    with pytest.raises(KdscdcError, match="is broken"):
-        shop.ingest(sale(1, shop=1, quantity=4))
     assert (shop.versions(), shop.set_aside()) == (before, [])
+    shop.ingest(sale(1, shop=1, quantity=4))
+    assert shop.sold("id, unit_price")[0] == (1, 15)
 
     shop.start(PRICES)
     shop.succeed("verify")

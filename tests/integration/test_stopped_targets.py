@@ -91,7 +91,8 @@ def test_target_with_a_mistake_keeps_all_it_has_and_catches_up_once_mended(shop,
     assert fed.code == (kind == "SQL that PostgreSQL refuses")
     assert shop.notes("copies") == [(1, 7, "paid"), (3, 7, "new")]
     assert shop.column("select total from curated.line_notes") == [2]
-    assert shop.rows(BY_NOTE) == [("new", 3, 1)]
+    follows_old_select = kind == "SQL that PostgreSQL refuses"
+    assert shop.rows(BY_NOTE) == ([("new", 1, 1), ("paid", 1, 2)] if follows_old_select else [("new", 3, 1)])
 
     mend()
     succeed(shop, "reevaluate")
@@ -164,7 +165,7 @@ def test_check_gives_every_mistake_a_line_in_one_run(shop):
         None,
         {
             "refused": "select id, tenant_id, nope(note) as note from lines",
-            "copies": "select id, tenant_id from invoices",
+            "copies": "select id, tenant_id, nope(note) as note from invoices",
         },
     )
     spoil(shop, "shop/rates.csv", ",rate\nnew,1\n")
@@ -221,6 +222,7 @@ def test_table_of_a_target_whose_files_are_gone_is_not_left_behind_in_silence(sh
 
 @pytest.mark.parametrize("select", ["select tenant_id, nope(1) as most from lines", "select tenant_id from lines"])
 def test_edit_that_cannot_be_fitted_holds_up_no_other_targets_rebuild(shop, select):
+    shop.execute("create view report as select most from curated.busiest")
     spoil(shop, "shop/busiest.sql", select)
     shop.write(None, {"fresh": NOTES.format("lines")})
 

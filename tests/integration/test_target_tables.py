@@ -134,7 +134,7 @@ def test_rebuild_keeps_what_users_put_on_the_table_and_its_partitions(shop, part
     before = set(shop.rows(ADDITIONS))
     shop.declare(DAYS.replace(", price", ""), BY_ID + partition)
 
-    shop.succeed("db", "upgrade", "--yes", "--discard", "sold")
+    shop.succeed("db", "upgrade")
 
     assert set(shop.rows(ADDITIONS)) == before
     assert shop.sold() == [(1,)]
@@ -145,7 +145,7 @@ def test_rebuild_keeps_what_users_put_on_the_table_and_its_partitions(shop, part
     [
         ("create policy cheap on curated.sold using (price < 5)", "policy cheap"),
         ("create index by_price on curated.sold (price)", "index by_price"),
-        ("create view report as select id from curated.sold", "view report"),
+        ("create view report as select price from curated.sold", "view report"),
         ("alter table curated.sold add remark text", "column remark"),
     ],
 )
@@ -155,7 +155,7 @@ def test_rebuild_that_cannot_keep_something_names_it_and_changes_nothing(shop, a
     shop.execute(addition)
     shop.declare(DAYS.replace(", price", ""))
 
-    assert named in shop.complaint("db", "upgrade", "--yes", "--discard", "sold")
+    assert named in shop.complaint("db", "upgrade")
     assert shop.sold("price") == [(60,)]
 
 

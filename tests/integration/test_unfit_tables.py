@@ -30,14 +30,14 @@ def test_each_table_that_postgresql_refuses_names_its_file_and_the_others_are_ma
     assert shop.rows("select from curated.good") == []
 
 
-def test_view_that_keeps_a_column_from_widening_stops_only_that_target(shop):
+def test_view_that_keeps_a_column_from_going_holds_up_only_that_target(shop):
     shop.declare(None, {"viewed": "select id, tenant_id, 1 as n from invoices"})
     shop.execute("create view on_top as select n from curated.viewed")
-    shop.write(None, {"viewed": "select id, tenant_id, 1::bigint as n from invoices", "good": GOOD})
+    shop.write(None, {"viewed": "select id, tenant_id from invoices", "good": GOOD})
 
     output = shop.cli("db", "upgrade").output
 
-    assert "viewed.sql" in output
+    assert "The edit of viewed" in output
     assert "on_top" in output
     assert shop.rows("select from curated.good") == []
 

@@ -39,8 +39,7 @@ def test_ranges_and_addresses_give_the_sources_answer_once_they_are_declared_as_
         hotel.edit("pipelines/shop.yaml", f"{column}: text", f"{column}: {kind}")
 
     # Its columns held the range in lower and upper case, and are dates now.
-    assert "`kdscdc db upgrade --discard booking_nights`" in hotel.cli("db", "upgrade").output
-    assert hotel.cli("db", "upgrade", "--discard", "booking_nights", answer="y\n").code == 0
+    succeed(hotel, "db", "upgrade")
     succeed(hotel, "refresh")
 
     assert hotel.wrong_targets().isdisjoint({"booking_nights", "first_addresses"})

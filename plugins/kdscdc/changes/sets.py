@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
@@ -13,9 +13,11 @@ from kdscdc.changes.changed_keys import Change, ChangedKeys, Side, recorded_name
 from kdscdc.db.arrays import array_of
 from kdscdc.db.bound_rows import execute_rows
 from kdscdc.db.connection import Connection
+from kdscdc.db.editions import editions_of
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.editions import SHADOW_MARK
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Target
 
@@ -70,9 +72,15 @@ def open_set(
     batch_ids: Sequence[int] = (),
     *,
     pending: bool = True,
+    of_target: str | None = None,
     only_for: Target | None = None,
 ) -> Iterator[OpenSet]:
-    """Open a set inside the transaction that writes. At the end it is pending for the targets that it concerns."""
+    """Open a set inside the transaction that writes. At the end it is pending for the targets that it concerns.
+
+    Its keys carry what both editions of an edited target need. A table that is opened has such a pipeline already.
+    """
+    if not (of_target or only_for):
+        warehouse = replace(warehouse, pipeline=editions_of(warehouse).both)
     [(set_id,)] = warehouse.execute(
         "insert into cdc.changed_key_sets (pipeline, dag_id, run_id, batch_ids) "
         "values (%(pipeline)s, %(dag_id)s, %(run_id)s, %(batch_ids)s) returning id",
@@ -80,7 +88,7 @@ def open_set(
         **vars(run),
     )
     yield OpenSet(warehouse, set_id)
-    warehouse.execute(_sql("close"), id=set_id, pending=pending and not only_for)
+    warehouse.execute(_sql("close"), id=set_id, pending=pending and not only_for, writer=of_target, mark=SHADOW_MARK)
     if only_for:
         statement = "insert into cdc.pending_sets select %(target)s, id from cdc.changed_key_sets where id = %(id)s"
         warehouse.execute(statement, target=only_for.name, id=set_id)
@@ -100,9 +108,13 @@ def keys_of_run(warehouse: Warehouse, run: Run, batch_ids: Sequence[int] = ()) -
     connection = warehouse.connection
     [(set_ids, counts)] = connection.execute(_sql("of_run"), {"batch_ids": array_of(batch_ids), **vars(run)})
     changes = None
-    if sum(counts.values()) <= MAX_KEYS_IN_XCOM and counts.keys().isdisjoint(warehouse.pipeline.carrying_content):
+    if sum(counts.values()) <= MAX_KEYS_IN_XCOM and counts.keys().isdisjoint(_carrying_content(warehouse)):
         changes = list(read_changes(connection, set_ids, list(counts), few=True))
     return ChangedKeys(sorted(batch_ids), set_ids, counts, changes)
+
+
+def _carrying_content(warehouse: Warehouse) -> list[str]:
+    return editions_of(warehouse).both.carrying_content
 
 
 def read_changes(
@@ -211,6 +223,10 @@ def forget_target(connection: Connection, target: str) -> None:
     connection.execute("delete from cdc.pending_sets where target = %s", (target,))
 
 
+def rename_target(connection: Connection, old: str, new: str) -> None:
+    connection.execute("update cdc.pending_sets set target = %s where target = %s", (new, old))
+
+
 def forget_recorded(connection: Connection, set_ids: Sequence[int], recorded_names: Sequence[str]) -> None:
     """Take the values of columns that no target reads any more out of these sets."""
     connection.execute(
@@ -222,7 +238,7 @@ def forget_recorded(connection: Connection, set_ids: Sequence[int], recorded_nam
 
 def drop_content(warehouse: Warehouse, inputs: Sequence[str] | None = None) -> None:
     """Drop the applied sets that hold content, or keys of these inputs. A task that is cleared then refreshes."""
-    if tables := warehouse.pipeline.carrying_content if inputs is None else list(inputs):
+    if tables := _carrying_content(warehouse) if inputs is None else list(inputs):
         warehouse.execute(
             "delete from cdc.changed_key_sets as s where pipeline = %(pipeline)s "
             "and id not in (select set_id from cdc.pending_sets) "

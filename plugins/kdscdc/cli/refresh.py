@@ -8,8 +8,12 @@ import typer
 from kdscdc.cli.comparing import Grace, Rate, SourceDatabase, Tables, report_differences
 from kdscdc.cli.options import AnyPipeline, Source, chosen_targets, connected, left_out, one_name, usable_project
 from kdscdc.cli.terminal import err, progress_bar, say, track
+from kdscdc.curation.editing.preview import preview_edit
 from kdscdc.curation.refreshing.selection import Selection
+from kdscdc.curation.store.tables import drop_leftovers
+from kdscdc.curation.writing.journal import Counts
 from kdscdc.db.connection import Connection
+from kdscdc.db.editions import editions_of
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline, Project
@@ -119,7 +123,9 @@ def refresh(
     tenant: Tenants = None,
     first_date: FirstDay = None,
     last_date: LastDay = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report what differs, and write nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Report what differs, or what an edit would change. Write nothing.")
+    ] = False,
     resume: Annotated[str | None, typer.Option(metavar="ID", help="Go on with an interrupted refresh.")] = None,
     pipeline: AnyPipeline = None,
 ) -> None:
@@ -127,12 +133,20 @@ def refresh(
     targets, selection = chosen_targets(project, target), _selection(tenant, first_date, last_date)
     with connected() as connection:
         if dry_run:
-            report_drift(_on(connection, targets), selection)
+            _dry_run(_on(connection, targets), selection)
         else:
             run = Run(run_id=resume) if resume else Run()
             err.print(f"If this is interrupted, run it again with --resume {run.run_id}", style="dim")
             _refresh(_on(connection, targets), selection, run)
     _require_all(project, target, "refreshed")
+
+
+def _dry_run(targets: Chosen, selection: Selection) -> None:
+    edited = [(warehouse, target) for warehouse, target in targets if target.name in editions_of(warehouse).edited]
+    for warehouse, target in edited:
+        say(preview_edit(warehouse, target, selection))
+    if not edited or len(edited) < len(targets):
+        report_drift([each for each in targets if each not in edited], selection)
 
 
 def _refresh(targets: Chosen, selection: Selection, run: Run) -> None:
@@ -143,13 +157,16 @@ def _refresh(targets: Chosen, selection: Selection, run: Run) -> None:
     failures = []
     for warehouse in warehouses:
         chosen = {target.name for owner, target in targets if owner == warehouse}
-        readers = warehouse.pipeline.downstream(chosen)
-        for target in warehouse.pipeline.targets.values():
+        readers, swapped = warehouse.pipeline.downstream(chosen), dict[str, Counts]()
+        for name, target in warehouse.pipeline.targets.items():
             try:
-                if target.name in chosen:
-                    say(f"{target.name}: {refreshing.refresh(warehouse, target, selection, run, run.run_id, track)}")
+                if name in swapped:
+                    say(f"{name}: {refreshing.finish_refresh(warehouse, target, selection, run, swapped[name])}")
+                elif name in chosen:
+                    say(f"{name}: {(done := refreshing.refresh(warehouse, target, selection, run, run.run_id, track))}")
+                    swapped |= done.swapped
                 elif target in readers:
-                    say(f"{target.name}: {refreshing.follow_upstream(warehouse, target, run)}")
+                    say(f"{name}: {refreshing.follow_upstream(warehouse, target, run)}")
             except KdscdcError as error:
                 failures.append(str(error))
     if failures:
@@ -157,6 +174,8 @@ def _refresh(targets: Chosen, selection: Selection, run: Run) -> None:
 
 
 def rebuild_stale(warehouse: Warehouse) -> None:
+    """Build the new targets, and apply the edits."""
+    drop_leftovers(warehouse)
     if targets := verifying.stale_targets(warehouse):
         say(f"Rebuilding what is stale: {', '.join(target.name for target in targets)}")
         _refresh([(warehouse, target) for target in targets], Selection(), Run())

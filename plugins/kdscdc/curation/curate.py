@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import msgspec
+import tenacity
 
 from kdscdc.changes import sets
 from kdscdc.changes.changed_keys import ChangedKeys
@@ -33,6 +34,7 @@ from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.plans import Plan
 from kdscdc.declarations.targets import Target
+from kdscdc.errors import AwaitsEditError, SwappedError
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ class Curated:
     """The steps that the work has shown it to need."""
 
 
+@tenacity.retry(retry=tenacity.retry_if_exception_type(SwappedError), stop=tenacity.stop_after_attempt(3), reraise=True)
 def curate(
     warehouse: Warehouse,
     target: Target,
@@ -70,13 +73,18 @@ def curate(
 
     If the run's keys are lost to retention, a refresh of the whole target repairs their rows.
     """
-    if target.upstream:
-        # The targets that it reads made their sets after the run's keys were taken.
-        later = set(sets.pending_sets_of_run(warehouse.connection, target, run)) - set(changed.set_ids)
-        changed = msgspec.structs.replace(changed, set_ids=[*changed.set_ids, *sorted(later)])
     with journal.recorded_failures(warehouse.connection, target, run), ExitStack() as stack:
-        table, total = open_table(warehouse, target, wait), Curated()
-        stack.enter_context(in_time_zone(warehouse.connection, table.target.timezone))
+        try:
+            table, total = open_table(warehouse, target, wait), Curated()
+        except AwaitsEditError as error:
+            logger.info("%s", error)
+            return Curated()
+        warehouse, target = table.warehouse, table.target
+        stack.enter_context(in_time_zone(warehouse.connection, target.timezone))
+        if target.upstream:
+            # The targets that it reads made their sets after the run's keys were taken.
+            later = set(sets.pending_sets_of_run(warehouse.connection, target, run)) - set(changed.set_ids)
+            changed = msgspec.structs.replace(changed, set_ids=[*changed.set_ids, *sorted(later)])
         pending_keys = sum(sets.pending_sets(warehouse.connection, target).values())
         if pending_keys >= FEWEST_KEYS_TO_MEASURE:
             measure_tables(warehouse, [target])
@@ -141,8 +149,8 @@ def _by_select(writer: Writer, turn: Turn, waiting: Waiting, run: Run) -> Curate
 def _finish(writer: Writer, turn: Turn, waiting: Waiting, run: Run) -> Curated:
     connection, applied = writer.table.connection, turn.applied(waiting.sets)
     with connection.pipeline():
-        sets.mark_applied(connection, writer.table.target, applied)
         writer.record(run)
+        sets.mark_applied(connection, writer.table.target, applied)
     return Curated(writer.counts, writer.statements, waiting.sets.keys() - set(applied))
 
 

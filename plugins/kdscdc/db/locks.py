@@ -32,6 +32,11 @@ def judging_lock(pipeline: str) -> Lock:
     return Lock(f"judging {pipeline}")
 
 
+def edit_lock(pipeline: str) -> Lock:
+    """The lock of whoever builds shadows. Any that exist without it were left by a process that was killed."""
+    return Lock(f"edit {pipeline}")
+
+
 def target_lock(target: str) -> Lock:
     return Lock(f"target {target}")
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from kdscdc.changes.sets import drop_content, open_set
 from kdscdc.curation.store import steps
+from kdscdc.curation.store.tables import drop_leftovers
 from kdscdc.db.connection import retry_conflicts
 from kdscdc.db.runs import Run
 from kdscdc.db.statistics import SAMPLED_ENGINE_TABLES, resample
@@ -23,6 +24,7 @@ from kdscdc.staging.records.landed_events import landed_events, source_databases
 from kdscdc.staging.rules.key_changes import KeyChanges
 from kdscdc.staging.store import history
 from kdscdc.staging.store.rows import deleted_at
+from kdscdc.staging.versions.store import count_versions
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,18 @@ class Erasure:
     source_databases: list[str]
     copies: Copies
     history_events: int
+    versions: int
     former_keys: list[TextKey]
     later_keys: list[TextKey]
 
     def __str__(self) -> str:
         others = [f" So goes its former key {','.join(key)}." for key in self.former_keys]
         others += [f" So goes its later key {','.join(key)}." for key in self.later_keys]
+        versions = f"{self.versions} versions, " if self.table.versions else ""
         return (
             f"the row in {', '.join(self.source_databases) or 'no source database'}, {len(self.copies.landed)} landed "
             f"messages, {len(self.copies.quarantined)} quarantined messages, {self.history_events} history events, "
-            f"and its curated rows.{''.join(others)}"
+            f"{versions}and its curated rows.{''.join(others)}"
         )
 
 
@@ -63,6 +67,7 @@ def find(warehouse: Warehouse, table: Table, key: Key, source_database: str | No
         holders or ([source_database] if source_database else warehouse.source_databases()),
         copies,
         history.count_events(connection, table, key, holders) if table.history else 0,
+        count_versions(connection, table, key, holders) if table.versions else 0,
         [old for holder in holders for old in _former_keys(warehouse, table, key, holder)],
         [as_text(each.key) for each in remains[1:]],
     )
@@ -129,13 +134,15 @@ def _with_late_heirs(warehouse: Warehouse, marked: Sequence[Remains]) -> list[Ke
 def remove_traces(warehouse: Warehouse, tables: Collection[str]) -> None:
     """Once the targets have followed erasures in these tables: clear the changed keys, and PostgreSQL's samples."""
     pipeline = warehouse.pipeline
+    drop_leftovers(warehouse)
     drop_content(warehouse)
     inputs = [each for each in pipeline.inputs.values() if each.table.name in tables]
     readers = [target.name for target in pipeline.targets.values() if any(each in target.reads for each in inputs)]
     readers += [target.name for target in pipeline.downstream(readers)]
     for schema, holders in {
         "cdc": SAMPLED_ENGINE_TABLES,
-        "staging": [each.stored_in for each in inputs],
+        "staging": {each.stored_in for each in inputs}
+        | {each.table.ledger_table for each in inputs if each.table.has_ledger},
         "curated": set(readers),
         "steps": steps.tables_of(warehouse.connection, readers),
     }.items():

@@ -106,11 +106,12 @@ def _fit_tables(connection: Connection, pipelines: Sequence[Pipeline]) -> dict[s
             if fitted_table(warehouse, target):
                 if reason := why_closed(warehouse, target, was_open):
                     closed[target.name] = reason
-                set_access(connection, target.name, others.pop(target.name), open_=not reason)
+                set_access(connection, target.name, others.pop(target.name), not reason, target.shows_shared_rows)
             elif not was_open:
                 closed[target.name] = "it awaits `kdscdc db upgrade`"
     for other, its_pipeline in others.items():
-        set_access(connection, other, its_pipeline, policies.is_open(connection, other))
+        as_it_is = (policies.is_open(connection, other), policies.shows_shared_rows(connection, other))
+        set_access(connection, other, its_pipeline, *as_it_is)
     return closed
 
 

@@ -7,15 +7,20 @@ from typing import Any
 
 import psycopg
 
+from kdscdc.curation.editing.edit import rehearsed_edit
+from kdscdc.curation.editing.replacing import InTheWayError
 from kdscdc.curation.store.tables import CuratedTable, open_table
 from kdscdc.curation.vetting.refusals import mixing_refusal, select_refusal
 from kdscdc.db.bound_rows import bind_columns
 from kdscdc.db.connection import connect, describe, use_indexes
+from kdscdc.db.editions import editions_of
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.editions import declared_name
 from kdscdc.declarations.files import mistake
 from kdscdc.declarations.pipeline import Pipeline, Project, targets_folder
 from kdscdc.declarations.tables import MAPPING_COLUMNS, Input
 from kdscdc.declarations.target_tests import stray_tests
+from kdscdc.declarations.targets import Target
 from kdscdc.errors import DeclarationError
 from kdscdc.inspection.explain import EVERY_PARTITION, widenings
 from kdscdc.schema.unfit_targets import stopping_unfit
@@ -49,13 +54,30 @@ def check(url: str, pipelines: Sequence[Pipeline]) -> Checked:
                 missing = f"Pipeline {pipeline.name} has no dags/{pipeline.name}.py. Copy another pipeline's."
                 checked.warnings.append(missing)
             for target in pipeline.targets.values():
-                try:
-                    with connection.transaction():
-                        checked.warnings.extend(_check_target(open_table(warehouse, target)))
-                except DeclarationError as error:
-                    checked.mistakes.append(str(error))
-                checked.mistakes.extend(filter(None, [mixing_refusal(target), select_refusal(warehouse, target)]))
+                _check_declared(warehouse, target, checked)
     return checked
+
+
+def _check_declared(warehouse: Warehouse, target: Target, checked: Checked) -> None:
+    """Check a target on its table. Edited ones are checked on their shadows, together with the first of them."""
+    editions = editions_of(warehouse)
+    try:
+        if target.name not in editions.edited:
+            with warehouse.connection.transaction():
+                _check_table(open_table(warehouse, target), checked)
+        elif target is editions.swapped_with(target)[0]:
+            with rehearsed_edit(warehouse, target) as shadows:
+                for shadow in shadows:
+                    _check_table(shadow, checked)
+    except (DeclarationError, InTheWayError) as error:
+        checked.mistakes.append(str(error))
+
+
+def _check_table(table: CuratedTable, checked: Checked) -> None:
+    target = table.target
+    refusals = filter(None, [mixing_refusal(target), select_refusal(table.warehouse, target)])
+    checked.mistakes.extend(each.replace(target.name, declared_name(target.name)) for each in refusals)
+    checked.warnings.extend(each.replace(target.name, declared_name(target.name)) for each in _check_target(table))
 
 
 def _plan(table: CuratedTable) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -9,8 +10,9 @@ from kdscdc.changes.sets import open_set
 from kdscdc.curation.steps.mending import split_if_large
 from kdscdc.curation.store import registry
 from kdscdc.curation.store.null_keys import mark_stale_if_lacking
-from kdscdc.curation.store.tables import open_table, sync_targets
+from kdscdc.curation.store.tables import CuratedTable, open_table, sync_targets
 from kdscdc.db.connection import Connection, connect, table_exists
+from kdscdc.db.editions import editions_of
 from kdscdc.db.losses import Losses
 from kdscdc.db.quoting import name
 from kdscdc.db.replica_identity import identify_all_tables
@@ -27,7 +29,9 @@ from kdscdc.schema.excluding import Excluding
 from kdscdc.schema.purge import purge_excluded
 from kdscdc.schema.unfit_targets import stopping_unfit
 from kdscdc.staging.store.enums import add_labels
+from kdscdc.staging.store.layout import stored_layouts
 from kdscdc.staging.store.tables import sync_tables
+from kdscdc.staging.versions.tables import catch_up_versions
 
 
 def upgrade(url: str, pipelines: Sequence[Pipeline], discard: Iterable[str] = ()) -> list[Pipeline]:
@@ -47,14 +51,19 @@ def upgrade(url: str, pipelines: Sequence[Pipeline], discard: Iterable[str] = ()
         identify_all_tables(connection)
         for warehouse in warehouses:
             declare_queues(warehouse)
-            for target in warehouse.pipeline.targets.values():
-                mark_stale_if_lacking(open_table(warehouse, target))
+            for table in unedited_tables(warehouse):
+                mark_stale_if_lacking(table)
     with connect(url) as connection:
         for warehouse in warehouses:
             purge_excluded(there := Warehouse(connection, warehouse.pipeline))
-            for target in there.pipeline.targets.values():
-                split_if_large(open_table(there, target), Run())
+            for table in unedited_tables(there):
+                split_if_large(table, Run())
     return [each.pipeline for each in warehouses]
+
+
+def unedited_tables(warehouse: Warehouse) -> list[CuratedTable]:
+    edited = editions_of(warehouse).edited
+    return [open_table(warehouse, each) for name, each in warehouse.pipeline.targets.items() if name not in edited]
 
 
 def derive_tables(warehouses: Sequence[Warehouse], discard: Iterable[str] = (), *, reroute: bool = True) -> None:
@@ -65,19 +74,25 @@ def derive_tables(warehouses: Sequence[Warehouse], discard: Iterable[str] = (), 
         # Already here, because fitting may update and delete rows of tables that an earlier release made.
         if warehouses:
             identify_all_tables(warehouses[0].connection)
+        # What an edited target's old SELECT needs stays, until the edit is applied.
+        warehouses = [replace(each, pipeline=editions_of(each).both) for each in warehouses]
         excluding = [Excluding.find(warehouse) for warehouse in warehouses]
         losses = Losses(discard, implied=[thing for each in excluding for thing in each.losses])
+        layouts = {warehouse: stored_layouts(warehouse) for warehouse in warehouses}
         synced = {warehouse: sync_tables(warehouse, losses) for warehouse in warehouses}
         losses.raise_if_refused()
         for warehouse in warehouses:
             if synced[warehouse].stale_targets:
-                registry.mark_stale(warehouse.connection, registry.registered_names(warehouse))
+                tables = [*registry.registered_names(warehouse), *registry.shadow_names(warehouse)]
+                registry.mark_stale(warehouse.connection, tables)
                 sweeps.start_over(warehouse)
             forget_unpublished(warehouse, dropped=sync_targets(warehouse, losses))
         losses.raise_if_refused()
         for each in excluding:
             each.record()
         for warehouse in warehouses:
+            if reroute:
+                catch_up_versions(warehouse, layouts[warehouse])
             if reroute and synced[warehouse].stale_routes:
                 with open_set(warehouse, Run()) as changes:
                     for source_database in warehouse.source_databases():

@@ -15,6 +15,7 @@ from kdscdc.curation.store.tables import fitted_table
 from kdscdc.curation.writing.guard import RowError
 from kdscdc.curation.writing.journal import recorded_failures
 from kdscdc.db.connection import in_time_zone
+from kdscdc.db.editions import running
 from kdscdc.db.locks import locked_transaction, target_lock
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
@@ -37,7 +38,7 @@ def is_due(target: Target, clock: Clock, at: datetime) -> bool:
 
 
 def due_targets(warehouse: Warehouse) -> list[Target]:
-    if not (found := clocks.clocks_of(warehouse)):
+    if not (found := clocks.clocks_of(running(warehouse))):
         return []
     now = clocks.real_time(warehouse.connection)
     return [target for target, clock in found.items() if is_due(target, clock, now) and fitted_table(warehouse, target)]
@@ -45,25 +46,30 @@ def due_targets(warehouse: Warehouse) -> list[Target]:
 
 def move_clocks(warehouse: Warehouse, run: Run, *, live: bool) -> None:
     """Step the clocks. A `live` run takes only those that are due or whose target it curates, and waits for none."""
+    warehouse = running(warehouse)
     targets: Collection[Target] = [each for each in warehouse.pipeline.targets.values() if each.select.clock]
     if targets and live:
         behind = sets.targets_behind(warehouse)
         busy = {*behind, *warehouse.pipeline.downstream([each.name for each in behind]), *due_targets(warehouse)}
         targets = [each for each in targets if each in busy]
-    connection = warehouse.connection
     for target in targets:
-        try:
-            with (
-                recorded_failures(connection, target, run),
-                in_time_zone(connection, target.timezone),
-                locked_transaction(connection, target_lock(target.name), _LOCK_SECONDS if live else None),
-            ):
-                if fitted_table(warehouse, target) and (clock := clocks.clock_of(connection, target)):
-                    _step(warehouse, target, clock, run)
-        except KdscdcError as error:
-            if connection.closed:
-                raise
-            logger.info("The clock of %s stays until the next run. %s", target.name, error)
+        move_clock(warehouse, target, run, _LOCK_SECONDS if live else None)
+
+
+def move_clock(warehouse: Warehouse, target: Target, run: Run, wait: float | None = None) -> None:
+    connection = warehouse.connection
+    try:
+        with (
+            recorded_failures(connection, target, run),
+            in_time_zone(connection, target.timezone),
+            locked_transaction(connection, target_lock(target.name), wait),
+        ):
+            if fitted_table(warehouse, target) and (clock := clocks.clock_of(connection, target)):
+                _step(warehouse, target, clock, run)
+    except KdscdcError as error:
+        if connection.closed:
+            raise
+        logger.info("The clock of %s stays until the next run. %s", target.name, error)
 
 
 def _step(warehouse: Warehouse, target: Target, clock: Clock, run: Run) -> None:

@@ -96,5 +96,5 @@ def _holder(input_: Readable, target: Target) -> tuple[str, str]:
         return "tenant_id", name("curated", input_.target)
     assert isinstance(input_, Input)
     # A root that customers' schemas have in common does not say which of them has rows of which tenant.
-    holder = input_.stored_in if input_.is_history or target.per_schema else input_.table.root.staging
+    holder = input_.stored_in if input_.is_past or target.per_schema else input_.table.root.staging
     return "_store", name("staging", holder)

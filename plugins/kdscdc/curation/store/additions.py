@@ -1,6 +1,6 @@
-"""What users put on a curated table, such as policies, indexes and grants. It outlives a rebuild, or stops it."""
+"""What users put on a curated table, such as policies, indexes and grants. It outlives an edit, or stops it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from psycopg import errors
 
 from kdscdc.access import grants, policies
 from kdscdc.curation.store.registry import TargetLayout, registration
-from kdscdc.db.connection import Connection, describe, table_exists
+from kdscdc.db.connection import Connection, describe, is_passing, table_exists
 from kdscdc.db.quoting import name
 from kdscdc.db.statements import Statements
 from kdscdc.errors import KdscdcError
@@ -18,22 +18,27 @@ _ENGINE_COLUMNS = ("source_database", "source_lsn", "deleted_at", "_revision")
 _sql = Statements(__file__)
 
 
-class DependentsError(KdscdcError):
-    """A view, a policy or a foreign key keeps a target's table from changing."""
-
-
 class Addition(NamedTuple):
     table: str
     bound: str | None
     """If the table is a partition."""
     thing: str
     statement: str | None
+    column: str | None
+    """If it goes with one, quoted where needed."""
 
 
 def find_additions(connection: Connection, target: str, layout: TargetLayout) -> list[Addition]:
     if not table_exists(connection, table := name("curated", target)):
         return []
-    parameters = {"table": table, "columns": [*layout.types, *_ENGINE_COLUMNS], "identity": list(layout.key)}
+    return additions_of(connection, table, [*layout.types, *_ENGINE_COLUMNS], layout.key)
+
+
+def additions_of(
+    connection: Connection, relation: str, columns: list[str] | None = None, key: Sequence[str] = ()
+) -> list[Addition]:
+    """What is on a table or a view. Any other column than `columns`, if they are given, is an addition too."""
+    parameters = {"table": relation, "columns": columns, "identity": list(key)}
     return list(map(Addition._make, connection.execute(_sql("find"), parameters)))
 
 
@@ -66,33 +71,32 @@ def holds_nothing(connection: Connection, target: str) -> bool:
     return True
 
 
-def restore_additions(connection: Connection, target: str, additions: list[Addition], same_partitions: bool) -> None:
-    """Put the additions on the new table. If one does not fit, the error rolls the whole rebuild back."""
-    root = name("curated", target)
+def make_partitions(connection: Connection, root: str, additions: Sequence[Addition]) -> None:
+    """Make the partitions that have additions but no rows, where the table has room for them."""
     for table, bound in dict.fromkeys((each.table, each.bound) for each in additions):
-        if bound and same_partitions and not table_exists(connection, table):
-            _make_partition(connection, root, table, bound)
-    _revoke_default_grants(connection, root)
-    lost = []
-    for each in additions:
+        if bound and not table_exists(connection, table):
+            attempt(
+                connection,
+                f"create table {table} partition of {root} {bound}; alter table {table} replica identity full",
+            )
+
+
+def restore_additions(connection: Connection, root: str, additions: Sequence[Addition]) -> list[str]:
+    """Put the additions on a table or a view that was made anew. Returns those that do not fit, and why."""
+    revoke_default_grants(connection, root)
+    columns = "select quote_ident(attname) from pg_attribute where attrelid = %s::regclass"
+    present, lost = {None, *(column for (column,) in connection.execute(columns, (root,)))}, []
+    # A column that is gone takes its own comment and grants with it.
+    for each in (each for each in additions if each.column in present):
         # A grant on a partition that is gone protects nothing, and reading through the table needs none.
         if each.bound and each.thing.startswith("the grant") and not table_exists(connection, each.table):
             continue
-        if cause := _restore(connection, each):
-            lost.append(f"  {each.thing} on {each.table}: {cause}")
-    if lost:
-        raise KdscdcError(
-            "\n".join([f"Target {target} needs a new table, which cannot keep these, so nothing was changed:", *lost])
-            + "\nChange or drop them, and run `kdscdc db upgrade` again."
-        )
+        if cause := attempt(connection, each.statement) if each.statement else "kdscdc cannot make it again":
+            lost.append(f"{each.thing} on {each.table}: {cause}")
+    return lost
 
 
-def _make_partition(connection: Connection, root: str, partition: str, bound: str) -> None:
-    connection.execute(f"create table {partition} partition of {root} {bound}", prepare=False)
-    connection.execute(f"alter table {partition} replica identity full", prepare=False)
-
-
-def _revoke_default_grants(connection: Connection, root: str) -> None:
+def revoke_default_grants(connection: Connection, root: str) -> None:
     """Revoke what default privileges gave the new table, since it may have been revoked on the old one."""
     found = connection.execute(
         "select distinct c.oid::regclass::text, case a.grantee when 0 then 'public' else a.grantee::regrole::text end "
@@ -104,21 +108,19 @@ def _revoke_default_grants(connection: Connection, root: str) -> None:
         connection.execute(f"revoke all on {table} from {role}", prepare=False)
 
 
-def _restore(connection: Connection, addition: Addition) -> str | None:
-    """Make the addition again. Returns why it cannot be done, if so."""
-    if not addition.statement:
-        return "kdscdc cannot make it again"
+def attempt(connection: Connection, statement: str, *, ignore_rows: bool = False) -> str | None:
+    """Run some DDL. Returns why it cannot be done, if so. With `ignore_rows`, a constraint that fails is no cause."""
     try:
         with connection.transaction():
-            connection.execute(addition.statement, prepare=False)
-    except (errors.UndefinedColumn, errors.UndefinedTable) as error:
-        # A column that is gone takes its own comment and grants with it.
-        is_of_column = isinstance(error, errors.UndefinedColumn) and addition.thing.startswith(
-            ("the comment", "the grant")
-        )
-        return None if is_of_column else error.diag.message_primary
-    except (psycopg.ProgrammingError, psycopg.NotSupportedError, psycopg.DataError) as error:
-        return describe(error)
+            connection.execute(statement, prepare=False)
+    except errors.DependentObjectsStillExist as error:
+        return "; ".join(str(error.diag.message_detail).splitlines())
+    except errors.UndefinedTable as error:
+        return error.diag.message_primary
+    except psycopg.Error as error:
+        if is_passing(error):
+            raise
+        return None if ignore_rows and isinstance(error, psycopg.IntegrityError) else describe(error)
     return None
 
 
@@ -127,9 +129,9 @@ def naming_dependents(target: str) -> Iterator[None]:
     """Name the view, policy or foreign key that stands in the way of the DDL inside."""
     try:
         yield
-    except (errors.DependentObjectsStillExist, errors.FeatureNotSupported) as error:
-        raise DependentsError(
-            f"The table of {target} must change, but other objects depend on it, so it stays as it is:\n"
+    except errors.DependentObjectsStillExist as error:
+        raise KdscdcError(
+            f"The table of {target} must go, but other objects depend on it, so it stays as it is:\n"
             f"{error.diag.message_detail or error.diag.message_primary}\n"
-            "Drop them, run `kdscdc db upgrade` again, and create them again."
+            "Drop them, and run `kdscdc db upgrade` again."
         ) from None

@@ -1,6 +1,6 @@
 """Which targets have a table, how it is stored, and whether its rows may be stale."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -8,10 +8,13 @@ from typing import Literal
 import msgspec
 
 from kdscdc.db.connection import Connection
+from kdscdc.db.editions import editions_of
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.check_names import is_check_name
+from kdscdc.declarations.editions import declared_name, is_shadow, shadow_name, source_of
 from kdscdc.declarations.files import mistake
-from kdscdc.declarations.tables import history_name
+from kdscdc.declarations.tables import input_names
 from kdscdc.declarations.target_files import name_to_read
 from kdscdc.declarations.targets import Target
 
@@ -48,6 +51,16 @@ class TargetLayout(msgspec.Struct, frozen=True, omit_defaults=True):
     def scope_types(self) -> list[str]:
         return [self.types[name] for name in self.scope]
 
+    def has_shape_of(self, other: "TargetLayout", but_for: Collection[tuple[str, str]] = ()) -> bool:
+        """Whether one table could hold the rows of either, `but_for` some columns of the other."""
+        columns = tuple(each for each in other.columns if each not in but_for)
+        return (self.columns, self.key, self.partition, self.documents) == (
+            columns,
+            other.key,
+            other.partition,
+            other.documents,
+        )
+
     def real_types(self, types: Iterable[str]) -> list[str]:
         return [dict(self.borrowed).get(kind, kind) for kind in types]
 
@@ -63,6 +76,10 @@ class Registration:
     """Whether the SELECT is new or edited, and has yet to show that it works for most rows."""
     definition: str | None
     """None until the table is fitted by a release that stores it."""
+    source: str | None
+    """What gives the target again. None until the table is opened by a release that stores it."""
+    edited_at: datetime | None
+    """When an edit was first noticed that the table has yet to get."""
     starts_with_rows: bool
     """Whether the SELECT may give rows in a source database to which no change leads."""
 
@@ -73,15 +90,33 @@ class Registration:
 
 def registration(connection: Connection, name: str) -> Registration | None:
     query = (
-        "select pipeline, layout::text, fingerprint, stale_since, on_trial, definition, started_in is not null "
-        "from cdc.targets where name = %s"
+        "select pipeline, layout::text, fingerprint, stale_since, on_trial, definition, source, edited_at, "
+        "started_in is not null from cdc.targets where name = %s"
     )
     for pipeline, layout, *rest in connection.execute(query, (name,)):
         return Registration(pipeline, msgspec.json.decode(layout, type=TargetLayout), *rest)
     return None
 
 
+def has_fingerprint(connection: Connection, target: Target) -> bool:
+    query = "select from cdc.targets where name = %s and fingerprint = %s"
+    return bool(connection.execute(query, (target.name, target.fingerprint)).rowcount)
+
+
+def was_curated(connection: Connection, target: Target) -> bool:
+    query = "select from cdc.curations where target = %s and error is null limit 1"
+    return bool(connection.execute(query, (target.name,)).rowcount)
+
+
 def registered_names(warehouse: Warehouse) -> list[str]:
+    return [name for name in _names(warehouse) if not is_shadow(name)]
+
+
+def shadow_names(warehouse: Warehouse) -> list[str]:
+    return list(filter(is_shadow, _names(warehouse)))
+
+
+def _names(warehouse: Warehouse) -> list[str]:
     return [name for (name,) in warehouse.execute("select name from cdc.targets where pipeline = %(pipeline)s")]
 
 
@@ -102,25 +137,33 @@ def downstream_of(warehouse: Warehouse, inputs: Iterable[str]) -> list[str]:
     return found
 
 
-def taken_names(warehouse: Warehouse) -> dict[str, str]:
+def taken_names(warehouse: Warehouse, among: Iterable[Target] = ()) -> dict[str, str]:
     """The mistake of each target that is named like one of another pipeline's. The one that has the table keeps it."""
-    targets = warehouse.pipeline.targets
+    targets = {declared_name(each.name): each for each in among or warehouse.pipeline.targets.values()}
     query = "select name, pipeline from cdc.targets where pipeline <> %(pipeline)s and name = any(%(names)s)"
     found = warehouse.execute(query, names=list(targets))
     expected = "expected a name of its own; pipeline {} has this one"
-    return {name: str(mistake(targets[name].file, "file name", expected.format(owner))) for name, owner in found}
+    return {
+        targets[name].name: str(mistake(targets[name].file, "file name", expected.format(owner)))
+        for name, owner in found
+    }
 
 
 def undeclared_names(warehouse: Warehouse) -> list[str]:
     """The targets that have a table, but whose files are gone."""
-    pipeline = warehouse.pipeline
-    return sorted(set(registered_names(warehouse)) - pipeline.targets.keys() - pipeline.stopped.keys())
+    gone = set(registered_names(warehouse)) - warehouse.pipeline.targets.keys() - warehouse.pipeline.stopped.keys()
+    return sorted(name for name in gone if not is_check_name(name))
+
+
+def removed_checks(warehouse: Warehouse) -> list[str]:
+    """The checks that have a table, and no longer run."""
+    return sorted(filter(is_check_name, set(registered_names(warehouse)) - warehouse.pipeline.targets.keys()))
 
 
 def left_behind(warehouse: Warehouse, table: str) -> list[str]:
     """The targets that do not run, and whose rows were made of this source table."""
-    made_of_it = downstream_of(warehouse, [table, history_name(table)])
-    return sorted(set(made_of_it) - warehouse.pipeline.targets.keys())
+    made_of_it = {name for name in downstream_of(warehouse, input_names(table)) if not is_shadow(name)}
+    return sorted(made_of_it - editions_of(warehouse).running.targets.keys())
 
 
 def register(warehouse: Warehouse, target: Target, layout: TargetLayout, starts_with_rows: bool) -> None:
@@ -134,11 +177,35 @@ def register(warehouse: Warehouse, target: Target, layout: TargetLayout, starts_
         reads=msgspec.json.encode(target.columns_read).decode(),
         starts_with_rows=starts_with_rows,
     )
+    record_source(warehouse.connection, target)
 
 
-def mark_edited(warehouse: Warehouse, target: Target) -> bool:
-    """Record that the SELECT was edited. Returns whether the target is now stale: it is unless staging is empty."""
-    [(stale,)] = warehouse.execute(_sql("mark_edited"), name=target.name)
+def record_source(connection: Connection, target: Target) -> None:
+    """Record the text and the options of a target whose table is as declared, for when its files are edited."""
+    connection.execute(
+        "update cdc.targets set source = %(source)s, edited_at = null where name = %(name)s "
+        "and fingerprint = %(fingerprint)s and (source is distinct from %(source)s or edited_at is not null)",
+        {"name": target.name, "fingerprint": target.fingerprint, "source": source_of(target)},
+    )
+
+
+def note_edit(connection: Connection, target: Target) -> None:
+    statement = "update cdc.targets set edited_at = now() where name = %s and pipeline = %s and edited_at is null"
+    connection.execute(statement, (target.name, target.pipeline))
+
+
+def mark_outdated(connection: Connection, target: Target) -> None:
+    """Record that the table fits no declaration, not even the one that it was made for."""
+    connection.execute("update cdc.targets set fingerprint = '', definition = '' where name = %s", (target.name,))
+
+
+def rename(connection: Connection, old: str, new: str) -> None:
+    connection.execute("update cdc.targets set name = %s where name = %s", (new, old))
+
+
+def mark_unbuilt(warehouse: Warehouse, target: Target) -> bool:
+    """Record that the rows are yet to be computed. Returns whether that makes it stale: not if staging is empty."""
+    [(stale,)] = warehouse.execute(_sql("mark_unbuilt"), name=target.name)
     return bool(stale)
 
 
@@ -190,11 +257,15 @@ def mark_rebuilt(connection: Connection, target: Target, stale_since: datetime) 
 
 
 def fitting_error(connection: Connection, target: Target) -> str | None:
-    """Why the last try to fit the table to a new or edited SELECT failed, if it did."""
-    if (found := registration(connection, target.name)) and found.is_of(target):
-        return None
-    query = "select error from cdc.curations where target = %s order by finished_at desc limit 1"
-    return next((error for (error,) in connection.execute(query, (target.name,))), None)
+    """Why the last try to give a new target its table, or to apply an edit, failed, if it did."""
+    name = target.name
+    if found := registration(connection, name):
+        if found.is_of(target) and not found.edited_at:
+            return None
+        name = shadow_name(name) if found.edited_at else name
+    query = "select error from cdc.curations where target = %s and finished_at >= coalesce(%s, finished_at) "
+    last = connection.execute(f"{query} order by finished_at desc limit 1", (name, found and found.edited_at))
+    return next((error for (error,) in last), None)
 
 
 def untried_targets(warehouse: Warehouse) -> list[Target]:
@@ -206,4 +277,5 @@ def untried_targets(warehouse: Warehouse) -> list[Target]:
 def stale_tables(warehouse: Warehouse) -> list[Target]:
     """The targets whose stored rows may not be what their SELECT gives."""
     current = dict(warehouse.execute("select name, fingerprint from cdc.targets where stale_since is null").fetchall())
-    return [target for target in warehouse.pipeline.targets.values() if current.get(target.name) != target.fingerprint]
+    edited, targets = editions_of(warehouse).edited, warehouse.pipeline.targets
+    return [each for name, each in targets.items() if name in edited or current.get(name) != each.fingerprint]

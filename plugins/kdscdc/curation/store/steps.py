@@ -66,6 +66,19 @@ def drop_steps(connection: Connection, target: str) -> None:
         connection.execute(f"drop table {', '.join(name(SCHEMA, each) for each in tables)} cascade", {})
 
 
+def rename_steps(connection: Connection, old: str, new: str) -> None:
+    """Name a target's steps after its new name, which the registry has already."""
+    before, after = prefix_of_steps(old), prefix_of_steps(new)
+    query = (
+        "select relname from pg_class where relnamespace = %s::regnamespace and relkind in ('r', 'v') and relname ^@ %s"
+    )
+    for (each,) in connection.execute(query, (SCHEMA, before)).fetchall():
+        connection.execute(f"alter table {name(SCHEMA, each)} rename to {name(after + each.removeprefix(before))}", {})
+    if (state := state_of(connection, new)) and state.build:
+        types = tuple((after + table.removeprefix(before), columns) for table, columns in state.build.types)
+        record_build(connection, new, msgspec.structs.replace(state.build, types=types))
+
+
 def tables_of(connection: Connection, targets: Iterable[str]) -> list[str]:
     found = connection.execute(
         "select relname from pg_class where relnamespace = %s::regnamespace and relkind = 'r' "

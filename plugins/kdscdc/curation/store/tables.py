@@ -1,9 +1,9 @@
 """Curated tables, derived from each target's SELECT."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 
 import psycopg
 
@@ -13,41 +13,29 @@ from kdscdc.curation.scopes import deferred
 from kdscdc.curation.statements.path_sql import PathSql
 from kdscdc.curation.statements.target_sql import TargetSql
 from kdscdc.curation.store import clocks, registry, steps
-from kdscdc.curation.store.additions import (
-    DependentsError,
-    find_additions,
-    holds_nothing,
-    naming_dependents,
-    restore_additions,
-)
-from kdscdc.curation.store.layouts import (
-    breaking_change,
-    failing_cast,
-    layout_of,
-    lookup_hint,
-    retypings,
-    starts_with_rows,
-)
+from kdscdc.curation.store.additions import holds_nothing, naming_dependents, revoke_default_grants
+from kdscdc.curation.store.layouts import layout_of, starts_with_rows
 from kdscdc.curation.store.long_keys import indexes_beside_key
 from kdscdc.curation.store.lookups import drop_unread_lookups, sync_lookups
 from kdscdc.curation.store.registry import TargetLayout
 from kdscdc.curation.store.tenant_access import fit_access
 from kdscdc.curation.vetting.refusals import select_refusal
-from kdscdc.curation.writing import set_aside
+from kdscdc.curation.writing import journal, set_aside
 from kdscdc.db.connection import Connection, describe, is_passing, scanning, table_exists
-from kdscdc.db.indexes import sync_indexes
-from kdscdc.db.locks import hold, target_lock
+from kdscdc.db.editions import editions_of
+from kdscdc.db.indexes import Index, sync_indexes
+from kdscdc.db.locks import edit_lock, hold, is_held, target_lock
 from kdscdc.db.losses import Losses
 from kdscdc.db.quoting import literal, name
 from kdscdc.db.replica_identity import identify_table
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.editions import declared_name, is_shadow, source_of
 from kdscdc.declarations.files import mistake
 from kdscdc.declarations.needs import Access, usable_plans
-from kdscdc.declarations.target_files import name_to_read
 from kdscdc.declarations.targets import Target
-from kdscdc.errors import DeclarationError
+from kdscdc.errors import AwaitsEditError, DeclarationError, KdscdcError, SwappedError
 from kdscdc.lineage.indexing import is_short
 from kdscdc.lineage.results import Scope
 
@@ -102,8 +90,10 @@ class CuratedTable:
 def fitted_table(warehouse: Warehouse, target: Target) -> CuratedTable | None:
     """The target's table, if it was fitted to the target as it is declared now."""
     found = registry.registration(warehouse.connection, target.name)
-    if not (found and found.is_of(target)):
-        return None
+    return _table_of(warehouse, target, found) if found and found.is_of(target) else None
+
+
+def _table_of(warehouse: Warehouse, target: Target, found: registry.Registration) -> CuratedTable:
     return CuratedTable(warehouse, target, found.layout, found.on_trial, found.starts_with_rows)
 
 
@@ -120,52 +110,126 @@ def comparable_table(warehouse: Warehouse, target: Target) -> CuratedTable | Non
     ):
         return None
     layout = layout_of(warehouse.connection, target)
-    if not breaking_change(found.layout, layout) and found.layout.types == layout.types:
-        return CuratedTable(warehouse, target, layout)
-    return None
+    return CuratedTable(warehouse, target, layout) if found.layout.has_shape_of(layout) else None
 
 
 def open_table(warehouse: Warehouse, target: Target, wait: float | None = None) -> CuratedTable:
-    """The target's table. If its SELECT is new or edited, the table is first fitted, and marked stale."""
-    if table := fitted_table(warehouse, target):
-        return table
+    """The target's table, with the edition of the target that it follows. That is the old one until an edit is applied.
+
+    A new target first gets its table, and is marked stale.
+    """
+    connection = warehouse.connection
+    found = registry.registration(connection, target.name)
+    if is_shadow(target.name):
+        if not found:
+            raise KdscdcError(f"The new table of {target.name} was dropped while it was built. Try again.")
+        return _table_of(warehouse, target, found)
+    editions = editions_of(warehouse)
+    is_edited = target.name in editions.edited
+    if not (registry.was_curated(connection, target) if is_edited else found and found.is_of(target)):
+        _fit_now(warehouse, target, wait)
+        found, editions = registry.registration(connection, target.name), editions_of(warehouse)
+    if target.name in editions.edited:
+        if found and not found.edited_at:
+            registry.note_edit(connection, target)
+        if not (old := editions.running.targets.get(target.name)):
+            raise AwaitsEditError(f"Target {target.name} waits for its edit, which `kdscdc db upgrade` applies.")
+        target = old
+    elif found and (found.edited_at or found.source != source_of(target)):
+        registry.record_source(connection, target)
+    if not (found and found.is_of(target)):
+        raise SwappedError(f"Target {target.name} was edited meanwhile. The work stays pending.")
+    return _table_of(replace(warehouse, pipeline=editions.running), target, found)
+
+
+def _fit_now(warehouse: Warehouse, target: Target, wait: float | None) -> None:
     for upstream in target.upstream:
-        open_table(warehouse, warehouse.pipeline.targets[upstream], wait)
-    with warehouse.pipeline_transaction(wait):
+        with suppress(AwaitsEditError):
+            open_table(warehouse, warehouse.pipeline.targets[upstream], wait)
+    with warehouse.pipeline_transaction(wait), _blaming(target):
         sync_lookups(warehouse, Run())
-        losses = Losses()
-        with _blaming(target):
-            table = _fit(warehouse, target, losses, dropped=[])
-        losses.raise_if_refused()
-    return table
+        _drop_if_unused(warehouse, target, editions_of(warehouse).edited)
+        if target.name not in (editions := editions_of(warehouse)).edited:
+            _fit(replace(warehouse, pipeline=editions.both), target)
+
+
+def _drop_if_unused(warehouse: Warehouse, target: Target, edited: Collection[str]) -> bool:
+    """Drop an edited target's table if it was never written, so that the target starts as a new one."""
+    connection = warehouse.connection
+    if target.name not in edited or any(each in edited for each in target.upstream):
+        return False
+    found = registry.registration(connection, target.name)
+    if not found or found.pipeline != target.pipeline or registry.was_curated(connection, target):
+        return False
+    hold(connection, target_lock(target.name))
+    if is_held(connection, edit_lock(target.pipeline)) or not holds_nothing(connection, target.name):
+        return False
+    _drop(connection, target.name)
+    return True
+
+
+def require_same_edition(table: CuratedTable) -> None:
+    """See, under the target's lock, that the table still follows the SELECT that it was opened with."""
+    if not registry.has_fingerprint(table.connection, table.target):
+        raise SwappedError(f"Target {table.target.name} was edited meanwhile. The work stays pending.")
 
 
 def sync_targets(warehouse: Warehouse, losses: Losses) -> list[str]:
-    """Make the tables match the declarations. Returns the targets whose table was dropped.
+    """Make the tables match the declarations, but for edited targets. Returns those whose table was dropped.
 
     A stopped target's table stays as it is. UnfitTargetsError names all those that PostgreSQL will not take.
     """
-    dropped: list[str] = []
+    connection, dropped = warehouse.connection, drop_leftovers(warehouse)
     for gone in registry.undeclared_names(warehouse):
-        if holds_nothing(warehouse.connection, gone) or losses.allows(gone, "the target is no longer declared"):
-            _drop(warehouse.connection, gone)
+        if holds_nothing(connection, gone) or losses.allows(gone, "the target is no longer declared"):
+            _drop(connection, gone)
             dropped.append(gone)
     sync_lookups(warehouse, Run())
     drop_unread_lookups(warehouse)
-    unfitted, mistakes = set[str](), {}
+    unfitted, mistakes = set(editions_of(warehouse).edited), {}
     for target in warehouse.pipeline.targets.values():
-        # The upgrade is refused anyway, and a reader would only add an error about the old table.
-        if unfitted.isdisjoint(target.upstream):
-            try:
-                with _blaming(target), warehouse.connection.transaction():
-                    _fit(warehouse, target, losses, dropped)
-            except DeclarationError as error:
-                mistakes[target.name] = str(error)
-        if target.name in mistakes or not fitted_table(warehouse, target):
-            unfitted.add(target.name)
+        try:
+            with _blaming(target), connection.transaction():
+                if _drop_if_unused(warehouse, target, unfitted):
+                    unfitted = set(editions_of(warehouse).edited) | mistakes.keys()
+                if unfitted.isdisjoint((target.name, *target.upstream)) and _fit(warehouse, target):
+                    continue
+        except DeclarationError as error:
+            mistakes[target.name] = str(error)
+        unfitted.add(target.name)
+        registry.note_edit(connection, target)
     if mistakes:
         raise UnfitTargetsError(warehouse.pipeline.name, mistakes)
     return dropped
+
+
+def create_shadow(warehouse: Warehouse, shadow: Target) -> CuratedTable:
+    """Give a shadow its empty table, in the pipeline's transaction. It has no grants until it gets the old one's."""
+    sync_lookups(warehouse, Run())
+    with _blaming(shadow):
+        _fit(warehouse, shadow)
+    if table_exists(warehouse.connection, name("curated", declared_name(shadow.name))):
+        revoke_default_grants(warehouse.connection, name("curated", shadow.name))
+    return open_table(warehouse, shadow)
+
+
+def drop_shadows(warehouse: Warehouse) -> None:
+    """Drop the pipeline's shadows, inside its transaction."""
+    for shadow in registry.shadow_names(warehouse):
+        _drop(warehouse.connection, shadow)
+        journal.forget_target(warehouse.connection, shadow)
+
+
+def drop_leftovers(warehouse: Warehouse) -> list[str]:
+    """Drop the shadows of an edit that was killed, and the checks that no longer run. Returns those checks."""
+    checks = registry.removed_checks(warehouse)
+    if checks or registry.shadow_names(warehouse):
+        with warehouse.pipeline_transaction():
+            for check in checks:
+                _drop(warehouse.connection, check)
+            if not is_held(warehouse.connection, edit_lock(warehouse.pipeline.name)):
+                drop_shadows(warehouse)
+    return checks
 
 
 @contextmanager
@@ -179,78 +243,69 @@ def _blaming(target: Target) -> Iterator[None]:
         raise mistake(target.file, "SELECT", f"PostgreSQL refuses a table for it: {describe(error)}") from None
 
 
-def _fit(warehouse: Warehouse, target: Target, losses: Losses, dropped: list[str]) -> CuratedTable:
-    """Make the table fit the SELECT, inside the pipeline's transaction."""
+def _fit(warehouse: Warehouse, target: Target) -> bool:
+    """Give a new target its table, or a table the indexes of its target, inside the pipeline's transaction.
+
+    Returns False if PostgreSQL gives the same SELECT other types by now. The target then counts as edited.
+    """
     connection = warehouse.connection
-    found = registry.registration(connection, target.name)
-    if found and found.pipeline != target.pipeline:
-        raise DeclarationError(registry.taken_names(warehouse)[target.name])
-    table = CuratedTable(warehouse, target, layout_of(connection, target))
-    described, old, additions = registry.description(connection, target), found, None
-    was_open = policies.is_open(connection, target.name)
-    if found and (
-        change := breaking_change(found.layout, table.layout)
-        or failing_cast(connection, target, found.layout, table.layout)
-    ):
-        if not holds_nothing(connection, target.name) and not losses.allows(
-            target.name, f"{change}, so its table must be dropped and built again{lookup_hint(target)}"
-        ):
-            return table
-        policies.lift(connection, target.name)
-        additions = find_additions(connection, target.name, found.layout)
-        _drop(connection, target.name)
-        dropped.append(target.name)
-        # No change says that its rows went.
-        read_as = name_to_read(target.name, warehouse.pipeline.inputs)
-        registry.mark_stale(connection, registry.downstream_of(warehouse, [read_as]))
-    if found and table_exists(connection, name("curated", target.name)):
-        _alter(table, found.layout)
-    else:
+    if taken := registry.taken_names(warehouse, [target]):
+        raise DeclarationError(taken[target.name])
+    table, found = CuratedTable(warehouse, target, layout_of(connection, target)), None
+    described, was_open = registry.description(connection, target), policies.is_open(connection, target.name)
+    if table_exists(connection, name("curated", target.name)):
+        found = registry.registration(connection, target.name)
+    if not found:
         _create(table)
-        found = None
-    _index(table)
+    elif not found.layout.has_shape_of(table.layout):
+        registry.mark_outdated(connection, target)
+        return False
+    sync_indexes(
+        connection, "curated", target.name, wanted_indexes(table), keep_others=bool(warehouse.pipeline.stopped)
+    )
     identify_table(connection, "curated", target.name)
-    if old and additions is not None:
-        restore_additions(connection, target.name, additions, old.layout.partition == table.layout.partition)
     _register(table, found)
-    _comment(connection, target, described)
+    describe_table(connection, target, described)
     fit_access(warehouse, target, was_open)
-    return fitted_table(warehouse, target) or table
+    return True
 
 
 def _register(table: CuratedTable, found: registry.Registration | None) -> None:
-    """Record the fitted table, and mark it stale if its rows may change. How they are found does not count."""
+    """Record the fitted table. It is stale if it is new, or if work that waited for it cannot be carried over."""
     warehouse, connection, target, layout = table.warehouse, table.connection, table.target, table.layout
-    is_edited = True
+    is_stale = not (found and (found.definition or found.is_of(target)))
     if found:
-        is_edited = not (found.is_of(target) or found.definition == target.definition)
-        is_edited |= found.layout.columns != layout.columns
         same_scope = (found.layout.scope, found.layout.scope_types) == (layout.scope, layout.scope_types)
         if not (same_scope and found.is_of(target)):
-            is_edited |= bool(set_aside.forget_target(connection, target.name, keep_main=same_scope))
-            is_edited |= deferred.forget_target(connection, target.name)
+            is_stale |= bool(set_aside.forget_target(connection, target.name, keep_main=same_scope))
+            is_stale |= deferred.forget_target(connection, target.name)
     if not (found and found.is_of(target)):
         # A write that began earlier would not make its set pending for what this target reads now.
         for upstream in target.upstream:
             hold(connection, target_lock(upstream))
     refusal = select_refusal(warehouse, target)
     registry.register(warehouse, target, layout, bool(refusal) or starts_with_rows(connection, target))
-    if is_edited:
+    if is_stale:
         clocks.start(connection, target)
         steps.drop_steps(connection, target.name)
-    if is_edited and registry.mark_edited(warehouse, target):
+    if is_stale and registry.mark_unbuilt(warehouse, target) and not is_shadow(target.name):
         logger.warning("Target %s is stale, and will be rebuilt", target.name)
     if refusal:
         registry.begin_trial(connection, target)
 
 
-def _comment(connection: Connection, target: Target, described: str | None) -> None:
-    """Make the table's comment follow the description, unless a user wrote another."""
+def describe_table(connection: Connection, target: Target, described: str | None) -> None:
+    """Make the comments follow the descriptions. The table's stays if a user wrote another than it was `described`."""
     stored = name("curated", target.name)
     [(comment,)] = connection.execute("select obj_description(%s::regclass, 'pg_class')", (stored,))
     if comment in (None, described) and (comment or "") != target.description:
         connection.execute(f"comment on table {stored} is {literal(target.description)}", {})
     registry.record_description(connection, target)
+    if texts := target.declared.column_descriptions:
+        query = "select attname, col_description(attrelid, attnum) from pg_attribute where attrelid = %s::regclass"
+        for column, comment in connection.execute(query, (stored,)).fetchall():
+            if column in target.columns and texts.get(column, comment) != comment:
+                connection.execute(f"comment on column {stored}.{name(column)} is {literal(texts[column])}", {})
 
 
 def _create(table: CuratedTable) -> None:
@@ -266,6 +321,11 @@ def _create(table: CuratedTable) -> None:
 def _drop(connection: Connection, target: str) -> None:
     with naming_dependents(target):
         connection.execute(f"drop table if exists {name('curated', target)}")
+    forget_table(connection, target)
+
+
+def forget_table(connection: Connection, target: str) -> None:
+    """Drop all that the engine keeps about a target's table."""
     set_aside.forget_target(connection, target)
     deferred.forget_target(connection, target)
     steps.drop_steps(connection, target)
@@ -273,25 +333,7 @@ def _drop(connection: Connection, target: str) -> None:
     sets.forget_target(connection, target)
 
 
-def _alter(table: CuratedTable, old: TargetLayout) -> None:
-    target, changes = table.target, retypings(table.connection, table.target, old, table.layout)
-    for column, kind in table.layout.columns:
-        if column not in old.types:
-            changes.append(f"add column {name(column)} {kind}{' default now()' if column == target.written_at else ''}")
-    if changes:
-        # PostgreSQL changes the type of no column that a policy names.
-        policies.lift(table.connection, target.name)
-        try:
-            with naming_dependents(target.name):
-                table.connection.execute(f"alter table {name('curated', target.name)} {', '.join(changes)}", {})
-        except DependentsError as error:
-            raise mistake(target.file, "SELECT", " ".join(str(error).split())) from None
-    if target.written_at and target.written_at not in old.types:
-        statement = f"alter table {name('curated', target.name)} alter {name(target.written_at)} drop default"
-        table.connection.execute(statement, {})
-
-
-def _index(table: CuratedTable) -> None:
+def wanted_indexes(table: CuratedTable) -> list[Index]:
     target, pipeline = table.target, table.warehouse.pipeline
     wanted = [Access(scope.columns) for scope in target.reached_scopes]
     # No row may become too long for an index that only steps would use.
@@ -305,5 +347,4 @@ def _index(table: CuratedTable) -> None:
     wanted += [Access((target.written_at,))] if target.written_at else []
     if input_ := pipeline.as_input(target):
         wanted += pipeline.indexes(input_, table.layout.types)
-    indexes = indexes_beside_key(table.connection, target, table.layout.types, wanted)
-    sync_indexes(table.connection, "curated", target.name, indexes, keep_others=bool(pipeline.stopped))
+    return indexes_beside_key(table.connection, target, table.layout.types, wanted)

@@ -5,11 +5,14 @@ from kdscdc.curation.store import registry
 from kdscdc.db.connection import Connection, retry_conflicts
 from kdscdc.db.quoting import name
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.editions import is_shadow
 from kdscdc.declarations.targets import Target
 
 
 def why_closed(warehouse: Warehouse, target: Target, was_open: bool) -> str | None:
     """Why limited roles may not read the target. None if each of its stored rows is one tenant's alone."""
+    if is_shadow(target.name):
+        return "it is being built"
     if target.declared.across_tenants:
         return "it is across_tenants"
     if target.mixings:
@@ -26,16 +29,17 @@ def why_closed(warehouse: Warehouse, target: Target, was_open: bool) -> str | No
 def fit_access(warehouse: Warehouse, target: Target, was_open: bool) -> None:
     """Open or close a table that fits its declaration, in the pipeline's transaction."""
     if grants.limited_roles(warehouse.connection):
-        set_access(warehouse.connection, target.name, target.pipeline, not why_closed(warehouse, target, was_open))
+        open_ = not why_closed(warehouse, target, was_open)
+        set_access(warehouse.connection, target.name, target.pipeline, open_, target.shows_shared_rows)
 
 
-def set_access(connection: Connection, target: str, pipeline: str, open_: bool) -> None:
+def set_access(connection: Connection, target: str, pipeline: str, open_: bool, with_shared: bool = False) -> None:
     """Make a table's policies and privileges say what the grants say."""
     if not (limited := grants.limited_roles(connection)):
         policies.lift(connection, target)
         return
     readers = {each.role for each in grants.list_grants(connection) if open_ and each.pipeline == pipeline}
-    policies.protect(connection, target, pipeline, limited, open_=open_)
+    policies.protect(connection, target, pipeline, limited, open_=open_, with_shared=with_shared)
     policies.set_readers(connection, target, limited, readers)
 
 

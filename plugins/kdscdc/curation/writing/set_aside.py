@@ -137,3 +137,7 @@ def forget_target(connection: Connection, target: str, *, keep_main: bool = Fals
     """Take the target's scopes off the list. Returns how many were set aside."""
     statement = "delete from cdc.set_aside where target = %s and not (%s and scope_columns is null)"
     return connection.execute(statement, (target, keep_main)).rowcount
+
+
+def rename_target(connection: Connection, old: str, new: str) -> None:
+    connection.execute("update cdc.set_aside set target = %s where target = %s", (new, old))

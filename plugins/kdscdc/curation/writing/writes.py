@@ -18,7 +18,7 @@ from kdscdc.curation.scopes.share import Share
 from kdscdc.curation.scopes.starts import Starts, gather_starts
 from kdscdc.curation.scopes.waiting import Waiting
 from kdscdc.curation.store import registry
-from kdscdc.curation.store.tables import CuratedTable
+from kdscdc.curation.store.tables import CuratedTable, require_same_edition
 from kdscdc.curation.writing import journal
 from kdscdc.curation.writing.chunks import ChunkWriter
 from kdscdc.curation.writing.guard import REPEATED_KEY, RowError
@@ -210,8 +210,9 @@ def target_transaction(table: CuratedTable, run: Run, wait: float | None) -> Ite
     If other targets read this one, it yields the id of the set that takes its changes.
     """
     with locked_snapshot(table.connection, target_lock(table.target.name), wait):
+        require_same_edition(table)
         if not table.warehouse.pipeline.as_input(table.target):
             yield None
             return
-        with sets.open_set(table.warehouse, run) as changes:
+        with sets.open_set(table.warehouse, run, of_target=table.target.name) as changes:
             yield changes.id

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from kdscdc.curation.clock.stepping import is_due
 from kdscdc.curation.store import clocks
+from kdscdc.db.editions import running
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.inspection.health.problem import Problem, duration, listed
 from kdscdc.inspection.health.targets import backlog_remedy
@@ -12,7 +13,7 @@ from kdscdc.inspection.status import Status
 
 
 def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
-    if not (found := clocks.clocks_of(warehouse)):
+    if not (found := clocks.clocks_of(running(warehouse))):
         return
     settings, now = warehouse.pipeline.settings, clocks.real_time(warehouse.connection)
     latest = now - timedelta(seconds=settings.max_lag_seconds + settings.schedule_gap_seconds)
@@ -21,4 +22,4 @@ def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
         age = duration((now - min(clock.as_of for clock in late.values())).total_seconds())
         names = listed(sorted(late), len(late))
         text = f"A step of the clock is late for {names}, whose rows are as of up to {age} ago."
-        yield Problem(True, text, backlog_remedy(warehouse.pipeline))
+        yield Problem(True, text, backlog_remedy(warehouse.pipeline), targets=sorted(late))

@@ -17,3 +17,9 @@ where t.pipeline = %(pipeline)s and %(pending)s and exists (
     select from changes as c
     where t.reads ? c.table_name and (c.changed_columns is null or t.reads -> c.table_name ?| c.changed_columns)
 )
+-- A shadow's changes are for shadows, and those of a target that has one are for the others.
+and case
+    when right(%(writer)s, 1) = %(mark)s then right(t.name, 1) = %(mark)s
+    when right(t.name, 1) = %(mark)s then not exists (select from cdc.targets where name = %(writer)s || %(mark)s)
+    else true
+end

@@ -7,7 +7,7 @@ select
     recent.keys_in,
     recent.written,
     recent.seconds,
-    (select extract(epoch from now() - stale_since)::float8 from cdc.targets where name = %(target)s),
+    (select extract(epoch from now() - least(stale_since, edited_at))::float8 from cdc.targets where name = %(target)s),
     (select count(*) from cdc.set_aside where target = %(target)s)
 from (
     select count(*) as sets, coalesce(sum(s.key_count), 0)::bigint as keys, min(least(s.created_at, b.landed_at)) as oldest

@@ -1,6 +1,6 @@
 {#
-    What users put on a curated table and on its partitions: the table, the thing, and the statement that makes it
-    again. With no statement, it cannot be kept.
+    What users put on a curated table and on its partitions, or on a view, with the fields of `Addition`.
+    With no statement, it cannot be kept.
 #}
 with tables as (
     select c.*, c.oid::regclass::text as name, c.oid = %(table)s::regclass as is_root from pg_class as c
@@ -13,9 +13,9 @@ columns as (
 ),
 
 grants as (
-    select name, '' as of_column, relowner as owner, (aclexplode(relacl)).* from tables
+    select name, null as quoted, '' as of_column, relowner as owner, (aclexplode(relacl)).* from tables
     union all
-    select name, format(' (%%s)', quoted), null, (aclexplode(attacl)).* from columns
+    select name, quoted, format(' (%%s)', quoted), null, (aclexplode(attacl)).* from columns
 ),
 
 constraints as (
@@ -35,7 +35,7 @@ indexes as (
 ),
 
 found (step, name, thing, statement) as (
-    select 0, name, 'column ' || quoted, null from columns where is_root and attname <> all(%(columns)s)
+    select 0, name, 'column ' || quoted, null from columns where is_root and attname <> all(%(columns)s::text[])
     union all
     select 1, name, 'its owner', format('alter table %%s owner to %%s', name, relowner::regrole)
     from tables where is_root and relowner <> current_user::text::regrole
@@ -61,7 +61,7 @@ found (step, name, thing, statement) as (
         (select string_agg(quote_ident(role), ', ') from unnest(p.roles) as role),
         ' using (' || p.qual || ')', ' with check (' || p.with_check || ')'
     )
-    from tables as t join pg_policies as p on (p.schemaname, p.tablename) = ('curated', t.relname)
+    from tables as t join pg_policies as p on (p.schemaname, p.tablename) = ('curated', t.relname) and t.relkind in ('r', 'p')
     union all
     select 3, name, format('constraint %%I', conname),
         format('alter table %%s add constraint %%I %%s', name, conname, pg_get_constraintdef(oid))
@@ -69,35 +69,42 @@ found (step, name, thing, statement) as (
     union all
     select 3, name, format('index %%I', relname), replace(pg_get_indexdef(indexrelid), ' ON ONLY ', ' ON ') from indexes
     union all
-    select 3, t.name, format('trigger %%I', g.tgname), pg_get_triggerdef(g.oid) || format(
-        '; alter table %%s %%s trigger %%I', t.name,
-        case g.tgenabled when 'D' then 'disable' when 'R' then 'enable replica' when 'A' then 'enable always' else 'enable' end,
-        g.tgname
+    select 3, t.name, format('trigger %%I', g.tgname), concat(
+        pg_get_triggerdef(g.oid),
+        '; alter table ' || t.name
+            || case g.tgenabled when 'D' then ' disable' when 'R' then ' enable replica' when 'A' then ' enable always' end
+            || ' trigger ' || quote_ident(g.tgname)
     )
     from tables as t join pg_trigger as g on g.tgrelid = t.oid
     where not g.tgisinternal and g.tgparentid = 0 and not starts_with(g.tgname, 'kdscdc_redshift_')
     union all
     select 3, t.name, format('rule %%I', r.rulename), pg_get_ruledef(r.oid)
-    from tables as t join pg_rewrite as r on r.ev_class = t.oid
+    from tables as t join pg_rewrite as r on r.ev_class = t.oid and r.rulename <> '_RETURN'
     union all
     select 3, t.name, format('statistics %%I', s.stxname), pg_get_statisticsobjdef(s.oid)
     from tables as t join pg_statistic_ext as s on s.stxrelid = t.oid
     union all
-    select 3, t.name, format('its place in publication %%I', p.pubname), case when r.prattrs is null then concat(
-        format('alter publication %%I add table %%s', p.pubname, t.name), ' where (' || pg_get_expr(r.prqual, t.oid) || ')'
-    ) end
+    select 3, t.name, format('its place in publication %%I', p.pubname), concat(
+        format('alter publication %%I add table %%s', p.pubname, t.name),
+        (select ' (' || string_agg(quoted, ', ') || ')' from columns where attrelid = t.oid and attnum = any(r.prattrs)),
+        ' where (' || pg_get_expr(r.prqual, t.oid) || ')'
+    )
     from tables as t join pg_publication_rel as r on r.prrelid = t.oid join pg_publication as p on p.oid = r.prpubid
+),
+
+of_columns_too (step, name, thing, statement, quoted) as (
+    select *, null from found
     union all
     select 4, name, format('the grant of %%s%%s to %%s', privilege_type, of_column, role), format(
         'grant %%s%%s on %%s to %%s%%s', privilege_type, of_column, name, role,
         case when is_grantable then ' with grant option' end
-    )
+    ), quoted
     from grants cross join lateral (select case grantee when 0 then 'public' else grantee::regrole::text end) as g (role)
     where grantee is distinct from owner
     union all
     select 5, o.name, format('the comment on %%s %%s', i.type, i.identity), format(
-        'comment on %%s %%s is %%L', regexp_replace(i.type, '^table (.)', '\1'), i.identity, d.description
-    )
+        'comment on %%s %%s is %%L', regexp_replace(i.type, '^.* (column|constraint)$', '\1'), i.identity, d.description
+    ), (select quoted from columns where (attrelid, attnum) = (d.objoid, d.objsubid))
     from (
         select name, 'pg_class'::regclass, oid from tables
         union all select name, 'pg_class', indexrelid from indexes
@@ -109,6 +116,6 @@ found (step, name, thing, statement) as (
     cross join lateral pg_identify_object(d.classoid, d.objoid, d.objsubid) as i
 )
 
-select f.name, case when not t.is_root then pg_get_expr(t.relpartbound, t.oid) end, f.thing, f.statement
-from found as f join tables as t using (name)
+select f.name, case when not t.is_root then pg_get_expr(t.relpartbound, t.oid) end, f.thing, f.statement, f.quoted
+from of_columns_too as f join tables as t using (name)
 order by f.step, not t.is_root, f.name, f.thing
