@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from kdscdc import flow
+from kdscdc.cli import following
 from kdscdc.cli.following import declare_and_ask
 from kdscdc.db.runs import Run
 from kdscdc.errors import KdscdcError
@@ -112,7 +113,8 @@ def test_a_slot_that_holds_too_much_is_given_up_and_its_changes_are_found_by_com
     assert "holds too much of the source's log" in capsys.readouterr().out
 
 
-def test_a_saved_select_becomes_a_live_table_or_shows_its_error(app, shop, capsys):
+def test_a_saved_select_becomes_a_live_table_or_shows_its_error(app, shop, monkeypatch, capsys):
+    monkeypatch.setattr(following, "_LOOK_SECONDS", 0)
     with up(shop, app.source.owner_url) as live:
         app.select("states", "select id, stat from orders")
         app.select("shares", "select id, 100 / (cents - 100) as share from orders")
@@ -132,7 +134,12 @@ def test_a_saved_select_becomes_a_live_table_or_shows_its_error(app, shop, capsy
             ["shop_micro_batch"],
         )
         app.run("update orders set state = 'done'")
-        until(shop, live, "select state from curated.states", ["done", "done"])
+
+        def is_live_with_no_run_of_airflows():
+            live.keep_up(parsed.append)
+            return shop.column("select state from curated.states") == ["done", "done"]
+
+        eventually(is_live_with_no_run_of_airflows)
 
 
 def test_a_migration_is_followed_while_it_runs(app, shop, capsys):

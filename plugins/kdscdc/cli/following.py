@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from kdscdc import flow
 from kdscdc.cli.drafting import report_draft
 from kdscdc.cli.ingest import show_report
 from kdscdc.cli.options import left_out
@@ -41,9 +42,11 @@ from kdscdc.source.preparing import Preparation, plan_preparation, prepare_to_fo
 from kdscdc.staging.store.enums import require_current_enums
 from kdscdc.staging.store.layout import current_layouts
 
-_HEALTH_SECONDS = 20
+_LOOK_SECONDS = 10
 _RETRY_SECONDS = 30
 _PATIENCE_SECONDS = 5
+_STANDING_IN_SECONDS = 120
+"""After a save, how long this process curates too. A new target's task comes only with a later run of Airflow's."""
 
 
 def declare_and_ask(
@@ -134,7 +137,7 @@ class LiveSource:
         self._warehouse_url, self._before = "", catching_up.Before()
         self._files = _state_of_files(pipeline.settings)
         self._said: set[str] = set()
-        self._compare_at = self._look_at = 0.0
+        self._compare_at = self._look_at = self._stands_in_until = 0.0
 
     @property
     def airflow_variables(self) -> dict[str, str]:
@@ -176,7 +179,11 @@ class LiveSource:
     def keep_up(self, parse_again: Callable[[str], None]) -> None:
         """Mend a gap, apply saved files, and show what has gone wrong. `parse_again` is told the live DAG's id."""
         if self._do_what_is_due(parse_again) or time.monotonic() > self._look_at:
-            self._look_at = time.monotonic() + _HEALTH_SECONDS
+            self._look_at = time.monotonic() + _LOOK_SECONDS
+            if time.monotonic() < self._stands_in_until:
+                # Whatever fails here is among the problems below.
+                with suppress(KdscdcError), self._warehouse() as warehouse:
+                    flow.stage_and_curate(warehouse, Run(), flow.Report())
             with self._shown(), self._warehouse() as warehouse:
                 for problem in find_problems(warehouse, read_status(warehouse)):
                     if problem.unhealthy:
@@ -192,6 +199,7 @@ class LiveSource:
         if (files := _state_of_files(self.pipeline.settings)) == self._files:
             return False
         self._files, self._said = files, set()
+        self._stands_in_until = time.monotonic() + _STANDING_IN_SECONDS
         # Airflow would notice only after a minute. If it has not parsed the DAG yet, it is about to.
         with suppress(KdscdcError):
             parse_again(self.pipeline.live_dag_id)
