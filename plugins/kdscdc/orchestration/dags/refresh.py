@@ -10,7 +10,9 @@ from typing import Any
 from airflow.sdk import DAG, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from kdscdc.curation.editing.preview import preview_edit
 from kdscdc.curation.refreshing.selection import Selection
+from kdscdc.db.editions import editions_of
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.stopped import StoppedTarget
 from kdscdc.declarations.targets import Target
@@ -139,6 +141,9 @@ def _refresh(pipeline: Pipeline, target: Target) -> Any:
         skip_unless_chosen(context, target.name)
         with open_warehouse(pipeline) as warehouse:
             if context["params"]["dry_run"]:
+                if target.name in editions_of(warehouse).edited:
+                    logger.warning("%s", found := preview_edit(warehouse, target, selection))
+                    return {"differ": found.rows}
                 drifted = [
                     each for each in verify(warehouse, target, selection, logged) if each.counts or each.obstacle
                 ]

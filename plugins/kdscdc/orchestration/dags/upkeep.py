@@ -46,7 +46,7 @@ def _rebuild_id(connection: Connection, targets: list[Target]) -> str:
     for target in targets:
         registered, published = registration(connection, target.name), publication(connection, target)
         declared = target.collection and target.collection.model_dump()
-        stale_since = registered and registered.stale_since
+        stale_since = registered and (registered.stale_since, registered.edited_at)
         state.append((target.name, target.fingerprint, stale_since, declared, published and published.collection))
     return f"rebuild__{hashlib.sha256(msgspec.json.encode(state, order='sorted')).hexdigest()[:12]}"
 
