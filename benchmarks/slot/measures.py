@@ -4,7 +4,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import load_pipeline
 from kdscdc.intake.landing import land_from
-from kdscdc.intake.slot import open_slot
+from kdscdc.intake.slot import SlotTransport, open_slot
 from kdscdc.intake.transport import BatchLimits
 from kdscdc.local.postgres import PostgresServer
 from kdscdc.local.postgres_binaries import installed_servers
@@ -53,8 +53,12 @@ def _engine(postgres: PostgresServer, project: Path, stores_csv: str) -> Iterato
 def _land(warehouse: Warehouse, source: Connection, run: Run) -> int:
     """What `land` does in each run: it connects to the slot anew."""
     with open_slot(warehouse, source) as slot:
-        slot.stop_at_present()
-        return land_from(warehouse, slot.queue, slot, _WHOLE_BACKLOG, run)
+        return _land_from(warehouse, slot, run)
+
+
+def _land_from(warehouse: Warehouse, slot: SlotTransport, run: Run) -> int:
+    slot.stop_at_present()
+    return land_from(warehouse, slot.queue, slot, _WHOLE_BACKLOG, run)
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -64,11 +68,16 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def against_the_peer(postgres: PostgresServer, scale: float) -> dict[str, Any]:
-    """Each has a slot of its own on one source, and so gets the same changes with the same times."""
+    """Each has a slot of its own on one source, and so gets the same changes with the same times.
+
+    The peer keeps its connections. For `small`, so does the engine. For the other sizes it connects to the slot anew
+    each time, so that the server decodes nothing before the clock starts.
+    """
     kitchen, rows = new_kitchen(SEED, STORES), int(200_000 * scale)
     snapshot, stores = tuple(kitchen.snapshot(rows, DAYS)), kitchen.stores_csv()
     # The changes of a batch, the number of batches, and how many of those only warm up.
-    sizes = {"opening": (LARGE * scale, 3, 0), "small": (SMALL, 30 if scale == 1 else 3, 10 if scale == 1 else 1)}
+    small = (SMALL, 30, 10) if scale == 1 else (SMALL, 3, 1)
+    sizes = {"opening": (LARGE * scale, 3, 0), "small": small, "small, connecting anew": small}
     sizes |= {"large": (LARGE * scale, 6, 1), "backlog": (BACKLOG * scale, _RUNS, 0)}
     peer_url, seconds = postgres.create_database("peer"), dict[str, dict[str, float]]()
     with (
@@ -80,13 +89,18 @@ def against_the_peer(postgres: PostgresServer, scale: float) -> dict[str, Any]:
         open_source(source.url) as connection,
     ):
 
-        def ours() -> None:
-            _land(engine.warehouse, connection, live := Run())
-            flow.stage_and_curate(engine.warehouse, live, report := flow.Report(), [engine.spare])
+        def ours(held: SlotTransport | None) -> None:
+            live, report = Run(), flow.Report()
+            if held:
+                _land_from(engine.warehouse, held, live)
+            else:
+                _land(engine.warehouse, connection, live)
+            flow.stage_and_curate(engine.warehouse, live, report, [engine.spare])
             report.raise_if_failed()
 
-        def both() -> tuple[float, float]:
-            return _seconds(ours), peer.load_slot(source.url, _PEERS_SLOT, PUBLICATION)
+        def both(changes: float = 0, held: SlotTransport | None = None) -> tuple[float, float]:
+            source.write(kitchen.events(int(changes)))
+            return _seconds(lambda: ours(held)), peer.load_slot(source.url, _PEERS_SLOT, PUBLICATION)
 
         source.write(snapshot)
         for name in (SLOT, _PEERS_SLOT):
@@ -100,7 +114,8 @@ def against_the_peer(postgres: PostgresServer, scale: float) -> dict[str, Any]:
             for _ in range(2):
                 source.execute("checkpoint")
                 both()
-            timed = [source.write(kitchen.events(int(changes))) or both() for _ in range(count)][warm_up:]
+            with open_slot(engine.warehouse, connection) if size == "small" else nullcontext() as held:
+                timed = [both(changes, held) for _ in range(count)][warm_up:]
             for contender, found in zip(("kdscdc", "dlt + dbt"), zip(*timed, strict=True), strict=True):
                 seconds.setdefault(contender, {})[size] = statistics.median(found)
         require_same_rows(checksums(engine.connection, "curated"), dlt_and_dbt=checksums(peers_warehouse, peer.schema))

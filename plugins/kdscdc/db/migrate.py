@@ -21,7 +21,7 @@ def migrated(connection: Connection, *, keep: bool = True) -> Iterator[None]:
     engine = sqlalchemy.create_engine(
         "postgresql+psycopg://", creator=lambda: connection, poolclass=sqlalchemy.NullPool
     )
-    with engine.connect() as transaction:
+    with _drivers_errors(), engine.connect() as transaction:
         transaction.exec_driver_sql(f"select pg_advisory_xact_lock({lock_key(MIGRATION)})")
         transaction.exec_driver_sql("create schema if not exists cdc")
         config = Config(attributes={"connection": transaction})
@@ -33,6 +33,15 @@ def migrated(connection: Connection, *, keep: bool = True) -> Iterator[None]:
         yield
         if keep:
             transaction.commit()
+
+
+@contextmanager
+def _drivers_errors() -> Iterator[None]:
+    """Raise the driver's own error, which callers know how to report, where SQLAlchemy has wrapped it."""
+    try:
+        yield
+    except sqlalchemy.exc.DBAPIError as error:
+        raise error.orig or error from None
 
 
 def run_script(revision_file: str) -> None:
