@@ -131,7 +131,11 @@ def test_comparison_finds_what_debezium_would_not_carry(slot_shop):  # noqa: F81
 
 def test_select_uses_the_warehouses_own_type_of_an_extension(slot_shop):  # noqa: F811
     values = {"hstore": ["a=>1"], "ltree": ["top.a"]}
-    start(shop := slot_shop, values, select="select id, c0 -> 'a' as a, c1 <@ 'top' as is_below, c1 from typed")
+    start(
+        shop := slot_shop,
+        values,
+        select="select id, (c0 || 'b=>2'::hstore) -> 'a' as a, c1 <@ 'top' as is_below, c1 from typed",
+    )
     shop.pull()
     assert shop.rows("select a, is_below, c1 from curated.typed where id = 0") == [("1", True, "top.a")]
 
@@ -142,6 +146,16 @@ def test_extensions_type_is_kept_as_text_where_the_warehouse_lacks_it(slot_shop)
     shop.pull()
     assert shop.column("select c0 from staging.shop_typed where id = 0") == ["1.50 .. 2"]
     shop.run("verify")
+
+
+@pytest.mark.parametrize(("kind", "texts"), [("pair", ["(10,a)", "(9,a)"]), ("only_at_the_source", ["10", "9"])])
+def test_value_that_is_kept_as_text_is_ordered_only_as_text(slot_shop, kind, texts):  # noqa: F811
+    slot_shop.source.execute("create extension seg; alter type seg rename to only_at_the_source")
+    start(shop := slot_shop, {kind: texts}, select="select id, c0::text > '(5' as is_late, c0 from typed")
+    shop.pull()
+    ordered = "select id, row_number() over (partition by id order by c0) as place from typed"
+    (shop.settings["project_dir"] / "include/sql/shop/typed.sql").write_text(ordered)
+    assert "has a type that the warehouse lacks" in shop.cli("check").output
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,12 @@ def create_text_types(connection: Connection, columns: Iterable[ColumnType]) -> 
             _create_collation(connection, collation)
 
 
+def is_kept_as_text(connection: Connection, column: ColumnType) -> bool:
+    """Whether the warehouse lacked an extension's type when a column was first declared with it."""
+    query = "select from pg_type where oid = to_regtype(%s) and typbasetype = 'text'::regtype"
+    return bool(connection.execute(query, (str(column).removesuffix("[]"),)).rowcount)
+
+
 def retyping(column: str, new: ColumnType) -> str:
     """The clause of ALTER TABLE. Only text can be cast to an enum."""
     needs_cast = new.enum or new.kind in ("citext", "jsonb", *PRINTED, *SLOT_ONLY)

@@ -42,8 +42,8 @@ PRINTED = {*RANGES, *ADDRESSES, '"char"', "json", "money", "oid", "point", "time
 SLOT_ONLY = {*_SHAPES, *(each.replace("range", "multirange") for each in RANGES)}
 SLOT_ONLY |= {"extension", "jsonpath", "pg_lsn", "tsquery", "varbit"}
 """The kinds that Debezium drops or garbles. A replication slot sends PostgreSQL's own text of them."""
-_STAND_INS = {"hstore": "jsonb", "ltree": "text"}
-"""Types of extensions, which the warehouse may lack, and the kinds that hold their values."""
+_STAND_INS = {"hstore": "jsonb", "ltree": "text", "opaque": "text"}
+"""Types that the warehouse may lack, and the kinds that hold their values. `opaque` is any, such as a composite."""
 _CAST_FROM = {
     **{kind: {"text"} for kind in (*RANGES, *ADDRESSES, *SLOT_ONLY, "xml")},
     "json": {"jsonb", "text"},
@@ -81,7 +81,7 @@ class ColumnType:
     """An enum's name. Once the pipeline is loaded, it starts with the pipeline's."""
     labels: tuple[str, ...] = ()
     stands_for: str | None = None
-    """The source's type, if that is an extension's."""
+    """The source's type, if the warehouse keeps its values in another."""
     keeps_hours: bool = False
     """For an interval: whether the connector tells 24 hours from a day."""
     extension: str | None = None

@@ -61,7 +61,7 @@ def type_of(column: SourceColumn, exact: bool = False) -> ColumnType:
     elif exact and column.base in SLOT_ONLY - {"extension"}:
         found = ColumnType.parse(column.base_spelling)
     elif exact and column.base not in _SIZED | _PLAIN:
-        return ColumnType("text", array=bool(column.dimensions), collation=column.collation)
+        found = ColumnType.parse("text" if column.base == "name" else "opaque")
     elif rounded := re.search(r"\(([0-9]+),-([0-9]+)\)", column.base_spelling):
         found = ColumnType("numeric", int(rounded[1]) + int(rounded[2]), 0)
     elif column.base in _SIZED:

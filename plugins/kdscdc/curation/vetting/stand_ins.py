@@ -19,6 +19,7 @@ from kdscdc.curation.vetting.value_flow import (
     ValueFlow,
 )
 from kdscdc.db.connection import Connection
+from kdscdc.db.own_types import is_kept_as_text
 from kdscdc.db.quoting import name
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.inputs import Readable, TargetInput
@@ -54,6 +55,13 @@ _LTREE = StandIn(
     "is an ltree, which is stored as text",
     "Write `{}::text` to treat it as text, or `string_to_array({}::text, '.')` for its labels",
     frozenset({"||", "~", "@@", ORDER}),
+    frozenset({EXPLICIT_CAST, TEXT}),
+)
+_OPAQUE = StandIn(
+    "text",
+    "has a type that the warehouse lacks, and is stored as its text",
+    "Write `{}::text` to treat it as text",
+    frozenset({"||", "~", "@@", EQUALITY, JSON, ORDER}),
     frozenset({EXPLICIT_CAST, TEXT}),
 )
 _TIMETZ = StandIn(
@@ -114,12 +122,16 @@ def stand_in_refusal(warehouse: Warehouse, target: Target) -> str | None:
     )
 
 
-def _stand_in(column: ColumnType, modes: Modes) -> StandIn | None:
+def _stand_in(connection: Connection, column: ColumnType, modes: Modes) -> StandIn | None:
     match column.stands_for or column.kind:
         case "hstore":
             return _HSTORE
         case "ltree":
             return _LTREE
+        case "opaque":
+            return _OPAQUE
+        case "extension" if is_kept_as_text(connection, column):
+            return _OPAQUE
         case "timetz" if not column.is_exact:
             return _TIMETZ
         case "interval" if not column.keeps_hours:
@@ -135,7 +147,7 @@ def _inexact_columns(warehouse: Warehouse, input_: Readable) -> _Columns:
         return {
             column: frozenset({_Inexact(input_.table.name, column, stand_in)})
             for column, kind in input_.table.columns.items()
-            if (stand_in := _stand_in(kind, pipeline.modes))
+            if (stand_in := _stand_in(warehouse.connection, kind, pipeline.modes))
         }
     if isinstance(input_, TargetInput) and (flow := _flow(warehouse, upstream := pipeline.targets[input_.target])):
         return dict(zip(upstream.columns, flow.outputs, strict=True))
@@ -163,8 +175,8 @@ def _flow(warehouse: Warehouse, target: Target) -> ValueFlow[_Inexact] | None:
 def _own_types(
     connection: Connection, target: Target, inputs: Mapping[str, _Columns]
 ) -> Iterator[tuple[tuple[str, str], str]]:
-    """Domains for hstore and ltree columns. PostgreSQL keeps no trace of a cast to the type that a column has."""
-    domains = {each: passing_name(each.kind) for each in (_HSTORE, _LTREE)}
+    """Domains for columns that have a stand-in. PostgreSQL keeps no trace of a cast to a column's own type."""
+    domains = {each: passing_name(each.kind) for each in (_HSTORE, _LTREE, _OPAQUE)}
     for stand_in, domain in domains.items():
         connection.execute(f"create domain {domain} as {stand_in.kind}", prepare=False)
     for input_, columns in inputs.items():
