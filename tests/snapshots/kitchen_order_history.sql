@@ -7,7 +7,7 @@ with reached (c0, c1, lsn, vacated) as (
         from (select unnest((select %(k0_0)s::uuid[])) as c0, unnest((select %(k0_1)s::text[])) as c1, unnest((select %(k0_2)s::bigint[])) as c2) as k
     ) as h0 (c0, c1, lsn)
     union all
-    select c0, c1, null::bigint, array[(case when c2 >= '0001-01-01' and c2 < '9999-01-01' then date_trunc('month', c2::timestamp)::date end)::text]
+    select c0, c1, null::bigint, array[(case when c2 >= '0001-01-01 00:00+00' and c2 < '9999-01-01 00:00+00' then date_trunc('month', c2::timestamptz at time zone 'UTC')::date end)::text]
     from (select unnest((select %(placed0)s::uuid[])) as c0, unnest((select %(placed1)s::text[])) as c1, unnest((select %(placed2)s::text[]))::timestamp with time zone as c2) as placed
 ),
 
@@ -25,7 +25,7 @@ from (
         c0, c1,
         -- No anchor equals a null, so such a key is looked up in every partition.
         case when (c0, c1) is not null then to_json(vacated || array(
-            select (case when s."_changed_at" >= '0001-01-01' and s."_changed_at" < '9999-01-01' then date_trunc('month', s."_changed_at"::timestamp)::date end)::text from "staging"."kds_orders_history" as s
+            select (case when s."_changed_at" >= '0001-01-01 00:00+00' and s."_changed_at" < '9999-01-01 00:00+00' then date_trunc('month', s."_changed_at"::timestamptz at time zone 'UTC')::date end)::text from "staging"."kds_orders_history" as s
             where (s."guid", s."_event_id") = (scope.c0, scope.c1)
                 and s.source_database = %(source_database)s and (s."_changed_at" is not null or (s._cells is null or not cdc.has_refused(s._cells, '{status,total}')))
         ))::text end as parts
@@ -74,7 +74,7 @@ _in_scope as (
     cross join lateral (
         select t.tableoid as _table, t.ctid as _row, t.* from curated."kitchen_order_history" as t
         where t."order_guid" = s.c0 and t."event_id" = s.c1 and t.source_database = %(source_database)s
-            and t."changed_at" >= s.c2::timestamp with time zone and t."changed_at" < (s.c2 + interval '1 month')::timestamp with time zone and (t."changed_at" >= %(from0)s and t."changed_at" < %(until0)s)
+            and t."changed_at" >= (s.c2::timestamp at time zone 'UTC') and t."changed_at" < ((s.c2 + interval '1 month')::timestamp at time zone 'UTC') and (t."changed_at" >= %(from0)s and t."changed_at" < %(until0)s)
         offset 0
     ) as t
 ),

@@ -107,7 +107,8 @@ followed as (
                 and x.source_database = %(source_database)s
         ) as _row
         from unusual as r
-        where (r._store, r._business_date) is distinct from (r._old_store, r._old_business_date)
+        where (r._store, r._business_date)
+            is distinct from (r._old_store, r._old_business_date)
             and r._row is not null and r._coordinates is null
         offset 0
     ) as found

@@ -94,6 +94,9 @@ class Views:
                         yield f"it reads the system column {name}, which no log has"
                     elif name in _lacking(draft):
                         yield f"it reads {table}.{name}, which is left out"
+                    elif view.functions and _is_only_text_here(draft, name):
+                        kind = table.columns[name].spelling
+                        yield f"it calls {view.functions[0]} and reads {table}.{name}, whose type {kind} is text here"
 
     def _names(self, views: Sequence[SourceTable], tables: Sequence[DraftTable]) -> dict[SourceTable, str]:
         """A name for each target. A view keeps its own, unless that would hide another table or view."""
@@ -139,6 +142,11 @@ def _used(view: SourceView, draft: DraftTable) -> list[str]:
     if not view.has_whole_rows:
         return view.reads[draft.source]
     return [name for name in draft.source.columns if name not in _lacking(draft)]
+
+
+def _is_only_text_here(draft: DraftTable, name: str) -> bool:
+    """Whether a column of another type is declared as text. The source's functions for that type cannot take it."""
+    return name in draft.columns and draft.columns[name].kind == "text" and draft.source.columns[name].base != "text"
 
 
 def _lacking(draft: DraftTable) -> list[str]:
