@@ -101,7 +101,7 @@ _updated as (select where false),
 _inserted as (
     insert into "curated"."kitchen_order_history" (source_database, "order_guid", "event_id", "tenant_id", "status", "total", "changed_at")
     select %(source_database)s, "order_guid", "event_id", "tenant_id", "status", "total", "changed_at" from _fresh
-    on conflict do nothing
+    on conflict ("order_guid", "event_id", "changed_at", source_database) do nothing
     returning 1
 )
 

@@ -1,4 +1,4 @@
-{# Adds the rows that the target does not have, and never changes one. #}
+{# Adds the rows that the target does not have, and never changes one. Any other unique index must fail it. #}
 _deleted as (select where false),
 
 _updated as (select where false),
@@ -6,6 +6,6 @@ _updated as (select where false),
 _inserted as (
     insert into {{ table }} (source_database, {{ columns | names }})
     select {{ source_database }}, {{ columns | names }} from _fresh
-    on conflict do nothing
+    on conflict {{ '(' ~ unique | names ~ ', source_database) ' if unique }}do nothing
     returning 1
 )

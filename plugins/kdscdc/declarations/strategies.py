@@ -11,7 +11,7 @@ from kdscdc.declarations.files import Strategy, files_in, mistake, read_text
 from kdscdc.errors import DeclarationError
 from kdscdc.settings import shipped_project
 
-INPUTS = ("table", "columns", "key", "source_database", "stored_row", "source_lsn")
+INPUTS = ("table", "columns", "key", "unique", "source_database", "stored_row", "source_lsn")
 """All that a strategy's file is given. docs/how-to/write-a-strategy.md describes them."""
 STEPS = ("_inserted", "_updated", "_deleted")
 FILES = [f"{strategy}.sql" for strategy in get_args(Strategy)]
