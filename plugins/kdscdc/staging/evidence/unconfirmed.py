@@ -3,6 +3,7 @@
 Most likely their delete was lost. But a snapshot can be filtered, and a queue can be late, so a person decides.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -17,6 +18,7 @@ from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
+from kdscdc.events.event import Event, TextKey
 from kdscdc.events.position import Position, token_in_sql, without_envelope_time_in_sql
 from kdscdc.intake.batches import unstaged_batches
 from kdscdc.intake.polls import drained_since
@@ -24,6 +26,7 @@ from kdscdc.staging.evidence.full_snapshots import FullSnapshot, mark_judged, st
 from kdscdc.staging.rules import read_floors
 from kdscdc.staging.store.layout import current_layouts, stored_layouts
 from kdscdc.staging.store.rows import StagedRows
+from kdscdc.staging.versions.keeper import VersionKeeper
 
 _sql = Statements(__file__)
 
@@ -132,7 +135,16 @@ def remove_some(warehouse: Warehouse, counted: Unconfirmed, run: Run) -> int:
                 assert row.position
                 row.state, row.delete_position = "deleted", _just_before(snapshots[key], row.position)
             staged.write(list(rows.values()))
+            if table.has_ledger:
+                _end_versions(staged, snapshots)
     return len(found)
+
+
+def _end_versions(staged: StagedRows, snapshots: Mapping[TextKey, Position]) -> None:
+    """A row that a snapshot lacks ends at that snapshot's time."""
+    place = (staged.table.name, staged.recording.source_database)
+    deletes = [Event(*place, "d", key, (), _just_before(snapshot, snapshot)) for key, snapshot in snapshots.items()]
+    VersionKeeper(staged.recording, staged.table).add_events(deletes, (), None)
 
 
 def _just_before(snapshot: Position, row: Position) -> Position:

@@ -1,6 +1,7 @@
 """The entries of one row's ledger: which are the same event, in which order they stand, and when each took effect."""
 
 import functools
+import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal
@@ -53,6 +54,10 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         return lsn + (0 if self.position.untimed else self.time // 1000).to_bytes(8)
 
     @property
+    def is_read(self) -> bool:
+        return bool(self.position and self.position.snapshot)
+
+    @property
     def is_heir(self) -> bool:
         """Whether it may inherit values from a former key."""
         return self.starts_key and bool(self.left_out)
@@ -68,6 +73,10 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         values = tuple(value if place in table.placing_columns else None for place, value in enumerate(self.values))
         kind = "hidden" if self.route(table) is None else kind
         return replace(self, kind=kind, values=values, left_out=frozenset(), refused=frozenset())
+
+
+def now() -> int:
+    return time.time_ns() // 1000
 
 
 @functools.lru_cache(256)
@@ -114,15 +123,19 @@ def in_order(entries: Iterable[Entry]) -> list[Entry]:
 
 def timed(table: Table, ordered: Sequence[Entry], before: Entry | None) -> list[Entry]:
     """The entries that follow `before`, each with its time, its rank and whether it turns."""
-    times = [entry.time for entry in ordered]
+    times = [before.at if before else BEGINNING]
+    for entry in ordered:
+        # A tombstone has only our own clock's time, which must not undo a version if that clock is behind.
+        times.append(entry.time if entry.position else max(entry.time, times[-1] + 1))
+    del times[0]
     for place in reversed(range(len(ordered) - 1)):
         # A read may have seen what a change during it wrote, so it cannot stand for the time before that change.
-        if times[place + 1] <= ordered[place].until:
+        if times[place + 1] <= (ordered[place].until if ordered[place].position else times[place]):
             times[place] = times[place + 1]
     entries = []
-    for entry, time in zip(ordered, times, strict=True):
+    for entry, own in zip(ordered, times, strict=True):
         # A later event can have an earlier time: a long MySQL statement has that of its start.
-        at, rank = (before.at, before.rank + 1) if before and time <= before.at else (time, 0)
+        at, rank = (before.at, before.rank + 1) if before and own <= before.at else (own, 0)
         may_differ = before and (before.kind == "deleted" or entry.route(table) != before.route(table))
         turns = not before or bool(may_differ and entry.kind != "deleted")
         entries.append(before := replace(entry, at=at, rank=rank, turns=turns))
@@ -132,9 +145,14 @@ def timed(table: Table, ordered: Sequence[Entry], before: Entry | None) -> list[
 def _compare(one: Entry, other: Entry) -> int:
     mine, theirs = one.position, other.position
     assert mine and theirs
-    if mine.epoch != theirs.epoch and (mine.snapshot or theirs.snapshot):
+    if mine.epoch != theirs.epoch and (one.is_read or other.is_read):
         # A new epoch renumbers messages, but not a read that was taken after the restart.
         return one.time - other.time
+    if one.is_read and other.is_read and mine.shares_place_with(theirs):
+        # Within one snapshot the later look counts, and a row that came late was not missing after all.
+        return (one.until - one.time) - (other.until - other.time) or (other.kind == "deleted") - (
+            one.kind == "deleted"
+        )
     return _SIGNS.get(mine.compare(theirs), 0)
 
 

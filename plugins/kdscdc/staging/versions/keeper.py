@@ -1,30 +1,25 @@
 """What staging, a sweep, an upgrade or an erasure does to a table's ledger and versions."""
 
-import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import msgspec
 from more_itertools import chunked, split_after
 
 from kdscdc.changes.sets import Recording
-from kdscdc.db.bound_rows import bind_rows
 from kdscdc.db.quoting import name, names, names_as_text
-from kdscdc.db.statements import Statements
 from kdscdc.declarations.tables import Table
 from kdscdc.events.event import Event, Gap, Key, TextKey, as_text
-from kdscdc.events.position import NO_DIGEST, Position, as_microseconds, token_without_coordinates
+from kdscdc.events.position import Position
 from kdscdc.intake.landing import split_arrival
 from kdscdc.routing import sweeps
 from kdscdc.routing.router import touch_past
 from kdscdc.routing.sweeps import Sweep, Truncate
 from kdscdc.staging.rules import read_floors
-from kdscdc.staging.rules.cells import Cell, State
-from kdscdc.staging.versions.entries import BEGINNING, Entry, Kind, Values, ending_with, with_entries
+from kdscdc.staging.versions.entries import BEGINNING, Entry, Kind, Values, now, with_entries
 from kdscdc.staging.versions.reworking import ROWS_AT_ONCE, Rework, Work
-
-_sql = Statements(__file__)
+from kdscdc.staging.versions.staged import read_staged
 
 
 @dataclass(frozen=True)
@@ -39,27 +34,16 @@ class VersionKeeper:
         return Rework(self.recording, self.table)
 
     def add_events(
-        self, events: Sequence[Event], erased: Collection[Key], read_until: int | None, *, corrects: bool
+        self, events: Sequence[Event], erased: Collection[Key], read_until: int | None, *, corrects: bool = False
     ) -> None:
         """Add events of rows. If they are from a read of the source, that had ended by the time `read_until`."""
-        lacking, now = (None,) * (len(self.table.columns) - len(self.table.key)), _now()
+        lacking = (None,) * (len(self.table.columns) - len(self.table.key))
         rows = ((*event.key, *(self._kept(event) or (*event.key, *lacking))) for event in events)
-        by_key: dict[TextKey, list[Entry]] = {}
+        by_key: dict[TextKey, list[Entry]] = defaultdict(list)
         for event, (key, values) in zip(events, self._rework.ledger.as_texts(rows), strict=True):
-            until = read_until or (_read_time(event.position) if event.position else now)
-            entry = self._entry(event, values, until)
-            by_key.setdefault(key, []).append(
-                entry.without_content(self.table, "erased") if event.key in erased else entry
-            )
-        self._rework(
-            {
-                # Another delivery of an event may have only whole milliseconds.
-                key: Work(
-                    min(each.time for each in new) // 1000 * 1000, partial(with_entries, more=new, corrects=corrects)
-                )
-                for key, new in by_key.items()
-            }
-        )
+            entry = self._entry(event, values, read_until or _latest_time(event.position))
+            by_key[key].append(entry.without_content(self.table, "erased") if event.key in erased else entry)
+        self._rework({key: _adding(new, corrects) for key, new in by_key.items()})
 
     def _kept(self, event: Event) -> Sequence[object]:
         if self.table.versions and not event.hides:
@@ -94,7 +78,7 @@ class VersionKeeper:
         assert truncate.position
         position = Position.unpack(truncate.position)
         keys = list(dict.fromkeys(key[:-1] for key in version_keys))
-        self._rework(dict.fromkeys(keys, Work(position.source_time // 1000 * 1000)))
+        self._rework(dict.fromkeys(keys, Work(_earliest_spelling(position.source_time))))
         floor = read_floors.stored_floors(self.recording.warehouse).get(
             (self.recording.source_database, self.table.name)
         )
@@ -106,12 +90,8 @@ class VersionKeeper:
 
         The read left no entry for a row that was equal, and the events between the two may be lost.
         """
-        now, work = _now(), {}
-        for key, entries in self._staged(keys):
-            if not (entries[-1].position and entries[-1].position.is_newer(floor)):
-                found = msgspec.structs.replace(entries[-1], position=floor, until=now)
-                work[key] = Work(floor.source_time, partial(ending_with, staged=[found]))
-        self._rework(work)
+        found = {key: row.as_found_at(floor) for key, row in read_staged(self.recording, self.table, keys)}
+        self._rework({key: work for key, work in found.items() if work})
 
     def touch(self, keys: Collection[Key]) -> None:
         """Have the targets repair these rows' versions."""
@@ -121,7 +101,7 @@ class VersionKeeper:
     def start(self) -> None:
         """Make each row's ledger end as its staged row does, and derive all versions."""
         for keys in self._all_keys(self.table.staging):
-            self._rework({key: Work(BEGINNING, partial(ending_with, staged=each)) for key, each in self._staged(keys)})
+            self._rework({key: row.as_start() for key, row in read_staged(self.recording, self.table, keys)})
 
     def derive_again(self) -> None:
         """Derive all versions again, and have the targets repair them."""
@@ -150,31 +130,12 @@ class VersionKeeper:
         """Remove what messages of these batches gave these rows. A reread adds again those that were read rightly."""
 
         def others(entries: list[Entry]) -> list[Entry]:
+            # Only a read of the source goes on after its own time, and that has no message.
             return [
                 each for each in entries if each.until > each.time or split_arrival(each.arrival)[0] not in batch_ids
             ]
 
         self._rework({as_text(key): Work(BEGINNING, others) for key in keys})
-
-    def _staged(self, keys: Collection[Key]) -> Iterable[tuple[TextKey, list[Entry]]]:
-        """For each staged row, the entries that would leave it so. A deleted one's children still need its route."""
-        table = self.table
-        statement = _sql("staged", table=table, types=[table.columns[column] for column in table.key])
-        found = self.recording.execute(statement, bind_rows("k", keys), binary=True).fetchall() if keys else []
-        for values, state, position, delete_position, arrival, cells, staged_at in found:
-            at = Position.unpack(position) if position else _unplaced(as_microseconds(staged_at))
-            stored = {place: (cells or {}).get(column) for place, column in enumerate(table.columns)}
-            refused = frozenset(place for place, cell in stored.items() if Cell.unpack(cell).state is State.REFUSED)
-            row = Entry("hidden" if state == "hidden" else "live", at, arrival, tuple(values), refused=refused)
-            row = msgspec.structs.replace(row, until=_read_time(at))
-            if not (state == "live" and table.versions):
-                row = row.without_content(table, "erased" if state == "erased" else "bare")
-            entries = [row] if position or state != "deleted" else []
-            if state == "deleted" and delete_position:
-                only_key = row.values[: len(table.key)] + (None,) * (len(values) - len(table.key))
-                entries.append(Entry("deleted", Position.unpack(delete_position), arrival, only_key))
-            if entries:
-                yield tuple(values[: len(table.key)]), entries
 
     def _all_keys(self, holder: str) -> Iterable[list[TextKey]]:
         key = self.table.key
@@ -188,16 +149,20 @@ class VersionKeeper:
             yield from chunked(found, ROWS_AT_ONCE)
 
 
-def _now() -> int:
-    return time.time_ns() // 1000
+def _adding(new: list[Entry], corrects: bool) -> Work:
+    return Work(_earliest_spelling(min(each.time for each in new)), partial(with_entries, more=new, corrects=corrects))
 
 
-def _read_time(position: Position) -> int:
+def _earliest_spelling(time: int) -> int:
+    """Another delivery of an event may have only whole milliseconds."""
+    return time // 1000 * 1000
+
+
+def _latest_time(position: Position | None) -> int:
+    """The `until` of a message's entry."""
+    if not position:
+        return now()
     return position.source_time if position.snapshot else BEGINNING
-
-
-def _unplaced(moment: int) -> Position:
-    return Position(token_without_coordinates(0), moment, NO_DIGEST, moment)
 
 
 def _tokens(entries: Iterable[Entry]) -> set[tuple[bytes, int]]:

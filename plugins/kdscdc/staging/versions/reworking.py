@@ -113,7 +113,9 @@ class Rework:
         stretch = _Stretch(work.since, base, stored[1:], timed(self.table, ordered[1:], base), versions)
         stays = ordered[:1] == [base] and all(base.until < entry.time for entry in ordered[1:2])
         follows = all(entry.at >= work.since for entry in stretch.entries[:1])
-        return stretch if stays and follows and (stretch.running or not lacks_values(base)) else None
+        # The running version has what the base left out, unless that is from a read in this stretch.
+        is_whole = not lacks_values(base) or (stretch.running and not any(each.is_read for each in stretch.entries))
+        return stretch if stays and follows and is_whole else None
 
     def _write_entries(self, stretches: Collection[_Stretch]) -> list[Entry]:
         """Returns the entries that are new, or have changed."""

@@ -42,7 +42,9 @@ class Contents(NamedTuple):
 def contents_of(entries: Sequence[Entry], truncates: Sequence[Position], before: Content | None) -> Contents:
     """What the row held over time. `before` has the values that the first entry leaves out."""
     found = Contents([], {})
-    for entry, following in itertools.zip_longest(entries, entries[1:]):
+    for place, (entry, following) in enumerate(itertools.zip_longest(entries, entries[1:])):
+        if not before and entry.left_out:
+            before = _read_later(entries[place:])
         if entry.kind == "deleted" and before and (change := entry.change):
             found.bequests[change] = before
         before = _content(entry, before) if entry.kind == "live" else None
@@ -56,6 +58,20 @@ def contents_of(entries: Sequence[Entry], truncates: Sequence[Position], before:
 def lacks_values(entry: Entry) -> frozenset[int]:
     """The places of the values that the entry takes from the one before it."""
     return frozenset(place for place in entry.left_out - entry.refused if entry.values[place] is None)
+
+
+def _read_later(entries: Sequence[Entry]) -> Content:
+    """For a first entry that leaves values out, those that a read found before any event changed them.
+
+    A stream starts before the first load, so this is how most rows' first events get theirs.
+    """
+    unchanged = lacks_values(entries[0])
+    for entry in itertools.takewhile(lambda each: each.kind == "live", entries):
+        if entry.is_read:
+            values = tuple(value if place in unchanged else None for place, value in enumerate(entry.values))
+            return Content(values, entry.refused & unchanged)
+        unchanged &= lacks_values(entry)
+    return Content(entries[0].values, frozenset())
 
 
 def _content(entry: Entry, before: Content | None) -> Content:

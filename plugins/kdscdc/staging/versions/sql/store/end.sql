@@ -1,7 +1,7 @@
 with ended as (
     update staging.{{ table.versions_table | name }} as v set _valid_to = k.c1
     from {{ given('k', ['tid', 'timestamptz']) }} as k
-    where v.ctid = k.c0
+    where v.ctid = k.c0 and v.ctid = any(%(k0)s::tid[])
     returning {{ carried | names('v') }}
 ),
 
