@@ -24,7 +24,8 @@ def measure(database_url: str, guid: str) -> dict[str, float]:
     pages = {
         "overview": "overview",
         "overview, 7 days": "overview?span=7d",
-        **{name: name for name in ("unresolved", "quarantine", "batches")},
+        "target, 7 days": "pipeline?target=kitchen_orders&span=7d",
+        **{name: name for name in ("pipeline", "unresolved", "quarantine", "batches")},
         **{f"{name}, last page": f"{name}?page={LAST}" for name in ("unresolved", "quarantine", "batches")},
         "trace": f"trace?key={guid}",
     }

@@ -373,7 +373,7 @@ def test_on_call_logs_in_traces_a_row_and_opens_its_run_and_every_console_page(s
         expect(page.locator("iframe")).to_have_count(0)
 
         opened = airflow_pages.open_console(tour, f"{url}/kdscdc/kds/trace?key={guid('bo')}")
-    tabs = ("overview", "unresolved", "quarantine", "batches")
+    tabs = ("overview", "pipeline", "unresolved", "quarantine", "batches")
     assert opened == {"", "kds/trace", *(f"{pipeline}/{tab}" for pipeline in ("kds", "catalog") for tab in tabs)}
     assert outside == []
 

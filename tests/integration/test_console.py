@@ -20,7 +20,7 @@ from kdscdc.staging.evidence import proofs
 from tests.support.console import ROOT, Console
 from tests.support.events import NEW_YORK, UNMAPPED, bump, customer, family, guid, item, message, order
 
-PAGES = ("overview", "unresolved", "quarantine", "batches", "trace")
+PAGES = ("overview", "pipeline", "unresolved", "quarantine", "batches", "trace")
 HOSTILE = "\"'><img src=x>{{7*7}}&#%/?"
 
 
@@ -60,8 +60,15 @@ def crawl(console):
 def test_every_page_of_an_empty_warehouse_says_what_will_show_there(console):
     for pipeline in ("kds", "catalog"):
         said = [text(console.get(f"../{pipeline}/{page}")) for page in PAGES]
-        expected = ["Nothing landed in", "No row is waiting", "Nothing is quarantined", "Nothing has landed", "Trace a"]
-        assert [words in page for words, page in zip(expected, said, strict=True)] == [True] * 5
+        expected = [
+            "Nothing landed in",
+            "not started",
+            "No row is waiting",
+            "Nothing is quarantined",
+            "Nothing has landed",
+            "Trace a",
+        ]
+        assert [words in page for words, page in zip(expected, said, strict=True)] == [True] * 6
 
 
 def test_home_opens_a_pipeline_that_is_switched_on(console):
@@ -94,8 +101,9 @@ def test_charts_give_rates_and_lag_of_the_chosen_span(kds, console):
 
 
 def test_each_problem_comes_with_what_mends_it(kds, console):
+    assert ">Not started<" in console.get("overview") and "kds: not started" in kds.cli("status").output
     kds.ingest(order("lost", 1, store_guid=UNMAPPED))
-    assert ">Healthy<" in console.get("overview")
+    assert ">Healthy<" in console.get("overview") and "kds: healthy" in kds.cli("status").output
 
     kds.ingest(b"not json")
     page = console.get("overview")

@@ -12,6 +12,7 @@ from tests.support.events import UNAVAILABLE
 from tests.support.pasting import OnCall, commands_written_by_hand, places_that_show_commands, split
 from tests.support.redshift import running_servers, running_stand_in
 from tests.support.shop import INVOICES, LINES, NOTES, Shop, binlog, event, invoice, line
+from tests.support.slot_shop import SLOT_QUEUE
 from tests.support.source import SHOP
 from tests.support.streamed_source import streamed_source
 
@@ -279,6 +280,29 @@ def test_error_at_the_source_is_checked_again_and_a_suspect_table_read(shop, log
     assert (shop.notes(), shop.is_healthy()) == ([(1, 7, "new")], True)
 
 
+@pastes("slots.problems: snapshot", "slots.problems: check")
+def test_slot_that_is_gone_is_made_anew(shop, logical_postgres, on_call):
+    with streamed_source(logical_postgres, SHOP) as source:
+        source.execute(f"alter role {source.name} replication")
+        shop.declare(queues=SLOT_QUEUE, publication="shop", replication_slot=source.name)
+        chosen = ("--source", source.url, "--pipeline", "shop")
+        assert shop.cli("snapshot", *chosen).code == 0
+        source.execute("select pg_drop_replication_slot(%s)", source.name)
+        source.invoice(1)
+        assert shop.cli("ingest", *chosen).code == 1
+
+        on_call.status().paste("snapshot", answer=f"{source.url}\n")
+        assert (shop.notes(), shop.is_healthy()) == ([(1, 7, "new")], True)
+
+        # A pipeline that has left its slot, and comes back, gets no new one unasked.
+        shop.declare()
+        source.execute("select pg_drop_replication_slot(%s)", source.name)
+        shop.declare(queues=SLOT_QUEUE, publication="shop", replication_slot=source.name)
+        assert shop.cli("ingest", *chosen).code == 1
+        assert "pg_create_logical" in on_call.status().paste("check", answer=f"{source.url}\n", code=1)
+        source.execute("select pg_create_logical_replication_slot(%s, 'pgoutput')", source.name)
+
+
 @pastes(
     "rows._hidden: quarantine list",
     "rows._hidden: check",
@@ -334,7 +358,7 @@ def test_pipeline_that_does_not_load_is_checked(shop, on_call):
 
 @pastes("answers.not_staged: status", "answers.not_staged: quarantine list")
 def test_key_that_is_not_staged_leads_to_status_and_quarantine(on_call):
-    assert "shop: healthy" in on_call.trace("404").paste("status")
+    assert "shop: not started" in on_call.trace("404").paste("status")
     assert "Nothing is quarantined" in on_call.paste("quarantine list")
 
 

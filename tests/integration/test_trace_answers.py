@@ -98,14 +98,14 @@ def test_command_and_page_say_the_same_of_a_missing_parent_and_of_an_unknown_key
 
 def test_item_whose_order_was_deleted_is_not_blamed_on_hidden_rows_of_others(kds):
     kds.ingest(*family(), order("other", 20), item("of other", 21, order_guid=guid("other")))
-    kds.ingest(order("other", 22, "u", total="much"), order("order", 23, "d"))
+    kds.ingest(order("other", 22, "u", order_number=["no text"]), order("order", 23, "d"))
 
     said = why(kds, guid("item"), "kitchen_order_items")
 
     assert said.endswith(
         f"belongs to orders {guid('order')}, which the SELECT reads, and which is deleted at the source."
     )
-    assert "hidden" not in said
+    assert "hidden" not in said and "is hidden" in why(kds, guid("of other"), "kitchen_order_items")
 
 
 def test_filtered_row_names_only_the_hidden_rows_that_it_would_join(shop):

@@ -1,4 +1,4 @@
-"""A real browser, logged in to the local stack's Airflow. It reaches no other address."""
+"""A real browser, on the console alone or logged in to the local stack's Airflow. It reaches no other address."""
 
 import re
 import shutil
@@ -16,21 +16,30 @@ _LOGGED_FAULTS = "React Router caught|Content Security Policy"
 
 
 @contextmanager
-def logged_in(airflow, height=720, outside=None):
-    """`outside` is a list, for the other addresses that pages ask for."""
+def launched():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
+        yield browser
+
+
+def new_page(browser, server, height=720, outside=None):
+    """A page that reaches only this server. `outside` is a list, for the other addresses that it asks for."""
 
     def refuse(route):
         if outside is not None:
             outside.append(route.request.url)
         route.abort()
 
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
-        page = browser.new_page(
-            viewport={"width": 1280, "height": height}, color_scheme="light", reduced_motion="reduce"
-        )
-        page.set_default_timeout(PATIENCE_MS)
-        page.route(re.compile(f"^(?!{re.escape(airflow.url)}/)"), refuse)
+    page = browser.new_page(viewport={"width": 1280, "height": height}, color_scheme="light", reduced_motion="reduce")
+    page.set_default_timeout(PATIENCE_MS)
+    page.route(re.compile(f"^(?!{re.escape(server)}/)"), refuse)
+    return page
+
+
+@contextmanager
+def logged_in(airflow, height=720, outside=None):
+    with launched() as browser:
+        page = new_page(browser, airflow.url, height, outside)
         page.goto(f"{airflow.url}/")
         page.locator("input[name=username]").fill(airflow.username)
         page.locator("input[name=password]").fill(airflow.password)

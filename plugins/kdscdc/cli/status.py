@@ -52,7 +52,12 @@ def status(
 
 def _print_status(pipeline: Pipeline, status: Status, problems: list[Problem], in_full: bool) -> None:
     name, unhealthy = pipeline.name, any(problem.unhealthy for problem in problems)
-    say(f"{name}: {'UNHEALTHY' if unhealthy else 'healthy'}", "bold red" if unhealthy else "bold green")
+    if unhealthy:
+        say(f"{name}: UNHEALTHY", "bold red")
+    elif status.has_run:
+        say(f"{name}: healthy", "bold green")
+    else:
+        say(f"{name}: not started", "bold")
     if not status.has_source_connection:
         say(UNWATCHED)
     if status.slot:

@@ -1,15 +1,16 @@
-"""The geometry of the overview's charts. templates/chart.html draws it as SVG."""
+"""The geometry of the charts. templates/chart.html draws it as SVG."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from kdscdc.inspection.batches import TimeSlot
+from kdscdc.inspection.updates import Updates
 
 WIDTH, HEIGHT = 600, 190
 LEFT, RIGHT, TOP, BOTTOM = 52, 584, 10, 166
-_LAG_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1), ("milliseconds", 0.001))
 
 
 @dataclass(frozen=True)
@@ -39,53 +40,65 @@ class Chart:
     is_empty: bool
 
     def line(self, series: int) -> str:
-        """An SVG path, broken where there is no value. A lone value is a dot."""
+        """An SVG path, broken where there is no value."""
         steps, drawing = [], False
         for column in self.columns:
             if (y := column.ys[series]) is not None:
-                steps.append(f"L{column.x},{y}" if drawing else f"M{column.x},{y}h0")
+                steps.append(f"L{column.x},{y}" if drawing else f"M{column.x},{y}")
             drawing = y is not None
         return "".join(steps)
+
+    def dots(self, series: int) -> str:
+        """An SVG path with a dot for each value."""
+        return "".join(f"M{each.x},{each.ys[series]}h0" for each in self.columns if each.ys[series] is not None)
 
 
 def throughput(traffic: Sequence[TimeSlot], span: Span) -> Chart:
     minutes = span.step / timedelta(minutes=1)
-    return _chart(traffic, span, "messages a minute", {"": [each.messages / minutes or None for each in traffic]})
+    rates = [each.messages / minutes or None for each in traffic]
+    return _chart([each.start for each in traffic], span, "messages a minute", {"": rates})
 
 
-def lag(traffic: Sequence[TimeSlot], span: Span) -> Chart:
-    worst = max((each.worst_lag_seconds or 0 for each in traffic), default=0)
-    unit, size = next((each for each in _LAG_UNITS if worst >= 3 * each[1]), _LAG_UNITS[-1])
+def lag(intervals: Sequence[TimeSlot | Updates], span: Span) -> Chart:
+    return _durations({each.start: (each.worst_lag_seconds, each.mean_lag_seconds) for each in intervals}, span)
 
-    def scaled(seconds: float | None) -> float | None:
-        return None if seconds is None else seconds / size
+
+def cost(intervals: Sequence[Updates], span: Span) -> Chart:
+    return _durations({each.start: (each.worst_seconds, each.mean_seconds) for each in intervals}, span)
+
+
+def _durations(seconds: Mapping[datetime, tuple[float | None, float | None]], span: Span) -> Chart:
+    """A chart of each interval's worst and mean duration, in the unit that suits them."""
+    longest = max(worst or 0 for worst, _ in seconds.values())
+    unit, size = next((each for each in _UNITS if longest >= 3 * each[1]), ("seconds", 1))
+
+    def scaled(value: float | None) -> float | None:
+        return None if value is None else value / size
 
     series = {
-        "worst ": [scaled(each.worst_lag_seconds) for each in traffic],
-        "mean ": [scaled(each.mean_lag_seconds) for each in traffic],
+        "worst ": [scaled(worst) for worst, _ in seconds.values()],
+        "mean ": [scaled(mean) for _, mean in seconds.values()],
     }
-    return _chart(traffic, span, unit, series)
+    return _chart(list(seconds), span, unit, series)
 
 
-def _chart(traffic: Sequence[TimeSlot], span: Span, unit: str, series: dict[str, list[float | None]]) -> Chart:
+def _chart(starts: Sequence[datetime], span: Span, unit: str, series: dict[str, list[float | None]]) -> Chart:
     values = [value for each in series.values() for value in each if value is not None]
     ticks = _round_ticks(max(values, default=0) or 1)
-    width = (RIGHT - LEFT) / len(traffic)
+    width = (RIGHT - LEFT) / len(starts)
 
     def y_of(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * value / ticks[-1], 1)
 
     columns, x_ticks = [], []
-    for index, interval in enumerate(traffic):
+    for index, start in enumerate(starts):
         here = {name: each[index] for name, each in series.items()}
         figures = ", ".join(f"{name}{_figure(value)}" for name, value in here.items() if value is not None)
-        title = f"{interval.start:%d %b %H:%M} UTC: {f'{figures} {unit}' if figures else 'none'}"
+        title = f"{start:%d %b %H:%M} UTC: {f'{figures} {unit}' if figures else 'none'}"
         ys = [None if value is None else y_of(value) for value in here.values()]
         columns.append(Bar(round(LEFT + (index + 0.5) * width, 1), ys, title))
-        if interval.start.timestamp() % span.tick.total_seconds() == 0:
-            x_ticks.append(
-                (round(LEFT + index * width, 1), f"{interval.start:{'%d %b' if span.tick.days else '%H:%M'}}")
-            )
+        if start.timestamp() % span.tick.total_seconds() == 0:
+            x_ticks.append((round(LEFT + index * width, 1), f"{start:{'%d %b' if span.tick.days else '%H:%M'}}"))
     return Chart(unit, columns, round(width, 2), x_ticks, [(y_of(tick), _short(tick)) for tick in ticks], not values)
 
 

@@ -7,17 +7,22 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from kdscdc.console import charts
+from kdscdc.console.graph import Id, build_graph
+from kdscdc.console.highlighting import highlighted
 from kdscdc.console.project import Declared
 from kdscdc.console.rendering import address, render_page
+from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.declarations.targets import Target
 from kdscdc.errors import KdscdcError
-from kdscdc.inspection import batches, health, quarantine, unresolved
+from kdscdc.inspection import batches, explain, health, quarantine, unresolved
 from kdscdc.inspection.health.messages import quarantine_remedy
 from kdscdc.inspection.health.tenants import unresolved_remedy
 from kdscdc.inspection.paging import page_of, read_page
-from kdscdc.inspection.status import read_status
+from kdscdc.inspection.status import Status, read_status
 from kdscdc.inspection.trace.answers import Answer, answer, not_staged
 from kdscdc.inspection.trace.placements import MAX_CURATED_ROWS
+from kdscdc.inspection.updates import read_updates
 
 ROWS, FEW_ROWS = 50, 10
 SPANS = {
@@ -31,6 +36,7 @@ TRACE_SECONDS = 5
 """How long a page gives each target's SELECT."""
 AGES = {"hour": 3600, "day": 86400}
 
+SpanName = Literal["15m", "1h", "6h", "1d", "7d"]
 Number = Annotated[int, Query(ge=1, le=10**9)]
 # PostgreSQL has no text with a NUL in it.
 Text = Annotated[str, Query(max_length=2000, pattern=r"^[^\x00]*$")]
@@ -67,9 +73,7 @@ def home(request: Request, visible: Annotated[dict[str, Declared], Depends(_visi
 
 
 @router.get("/{name}/overview")
-def overview(
-    request: Request, pipeline: Chosen, span: Literal["15m", "1h", "6h", "1d", "7d"] = "1h", page: Number = 1
-) -> Response:
+def overview(request: Request, pipeline: Chosen, span: SpanName = "1h", page: Number = 1) -> Response:
     shown = SPANS[span]
     with request.app.state.project.reading(pipeline) as warehouse:
         status = read_status(warehouse)
@@ -88,6 +92,45 @@ def overview(
         throughput=charts.throughput(traffic, shown),
         lag=charts.lag(traffic, shown),
     )
+
+
+@router.get("/{name}/pipeline")
+def drawn(request: Request, pipeline: Chosen, target: Text = "", table: Text = "", span: SpanName = "1h") -> Response:
+    """The whole graph, or one target or table with its part of the graph."""
+    chosen = Id("target", target) if target else Id("table", table) if table else None
+    with request.app.state.project.reading(pipeline) as warehouse:
+        status = read_status(warehouse)
+        graph = build_graph(pipeline, status, health.find_problems(warehouse, status))
+        if chosen and chosen not in graph.nodes:
+            raise HTTPException(404, f"This pipeline has no such {chosen.kind}.")
+        declared = pipeline.targets.get(target)
+        details = _of_target(warehouse, status, declared, span) if declared else {}
+    own = [node for node in graph.nodes.values() if node.id in (chosen, Id("destination", target))]
+    return render_page(
+        request,
+        "pipeline",
+        nodes=graph.lineage(chosen) if chosen else list(graph.nodes.values()),
+        node=chosen and graph.nodes[chosen],
+        problems=[problem for node in own for problem in node.problems],
+        other_problems=graph.other_problems,
+        target=declared,
+        **details,
+    )
+
+
+def _of_target(warehouse: Warehouse, status: Status, target: Target, span: SpanName) -> dict[str, object]:
+    shown = SPANS[span]
+    updates = read_updates(warehouse, target.name, shown.step, shown.intervals)
+    return {
+        "figures": status.targets[target.name],
+        "spans": SPANS,
+        "span": span,
+        "lag": charts.lag(updates, shown),
+        "cost": charts.cost(updates, shown),
+        "select": highlighted(target.text.strip()),
+        "recomputes": [explain.how_it_is_written(target), *explain.effects(target)],
+        "steps": list(explain.later_steps(target)),
+    }
 
 
 @router.get("/{name}/unresolved")

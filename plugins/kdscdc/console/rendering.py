@@ -9,7 +9,7 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from kdscdc.console import charts
+from kdscdc.console import charts, graph
 from kdscdc.inspection.commands import command
 from kdscdc.inspection.health.problem import duration
 from kdscdc.intake.landing import split_arrival
@@ -30,7 +30,9 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update(number="{:,}".format, duration=duration)
-_templates.globals.update(charts=charts, command=command, split_arrival=split_arrival, UTC=UTC)
+_templates.globals.update(
+    charts=charts, layers=graph.layers, states=graph.STATES, command=command, split_arrival=split_arrival, UTC=UTC
+)
 
 
 def address(request: Request, /, *parts: str, **query: object) -> str:

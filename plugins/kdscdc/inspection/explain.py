@@ -24,10 +24,9 @@ _COMPARED = Widening("each of those rows depends on that total", "Let changes ga
 
 def explain(pipeline: Pipeline, target: Target) -> str:
     """A target's explanation: comments, and then the statement that they describe."""
-    rows = f"one row for each {_listed(target.key)}" if target.key else "no key, so it can hold equal rows"
     lines = [
         f"curated.{target.name}: {target.description}".removesuffix(": "),
-        f"It has {rows}, and is written with the {target.strategy} strategy.",
+        how_it_is_written(target),
         *filter(None, [mixing_refusal(target)]),
     ]
     if target.partition:
@@ -37,16 +36,30 @@ def explain(pipeline: Pipeline, target: Target) -> str:
         lines.append(f"It runs after {_listed(target.upstream)}.")
     if readers := [each.name for each in pipeline.targets.values() if target.name in each.upstream]:
         lines.append(f"It is read by {_listed(readers)}.")
-    for table, columns in target.columns_read.items():
-        changes = f"comes, goes, or changes in {_listed(columns, 'or')}" if columns else "comes or goes"
-        lines += ["", f"When a row of {table} {changes}:"]
-        lines += [f"  {line}" for path in target.paths if path.table == table for line in _effect(target, path)]
-    lines += _clock(target)
-    for number, plan in enumerate(usable_plans(target)):
-        crowded = "a row has over {:,} children" if number else "a change would read over {:,} rows"
-        lines += ["", f"Once {crowded.format(LARGE_GROUP_ROWS)}, it is kept by these steps instead.", *_steps(plan)]
+    lines += [*effects(target), *later_steps(target)]
     comments = (f"-- {line}".rstrip() for line in "\n".join(lines).splitlines())
     return "\n".join([*comments, "", preview(pipeline, target)])
+
+
+def how_it_is_written(target: Target) -> str:
+    rows = f"one row for each {_listed(target.key)}" if target.key else "no key, so it can hold equal rows"
+    return f"It has {rows}, and is written with the {target.strategy} strategy."
+
+
+def effects(target: Target) -> Iterator[str]:
+    """Lines that name each change, with what it recomputes indented below."""
+    for table, columns in target.columns_read.items():
+        changes = f"comes, goes, or changes in {_listed(columns, 'or')}" if columns else "comes or goes"
+        yield from ("", f"When a row of {table} {changes}:")
+        yield from (f"  {line}" for path in target.paths if path.table == table for line in _effect(target, path))
+    yield from _clock(target)
+
+
+def later_steps(target: Target) -> Iterator[str]:
+    """Lines about the steps that take over once the data is large."""
+    for number, plan in enumerate(usable_plans(target)):
+        crowded = "a row has over {:,} children" if number else "a change would read over {:,} rows"
+        yield from ("", f"Once {crowded.format(LARGE_GROUP_ROWS)}, it is kept by these steps instead.", *_steps(plan))
 
 
 def _clock(target: Target) -> Iterator[str]:

@@ -31,8 +31,17 @@ def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
             text = f"The warehouse cancelled the search for rows of {first.table} that lead to another tenant's."
             yield Problem(True, text, f"Raise its statement_timeout: the search joins them to all of {last.table}.")
             continue
-        if rows:
-            more = " and more" if len(rows) > EXAMPLES else ""
+        more = " and more" if len(rows) > EXAMPLES else ""
+        if rows and len(link) == 1:
+            yield Problem(
+                True,
+                f"A link crosses tenants: rows of several have the same {first.table}.{','.join(first.leaving)}. "
+                f"Unlike at the source, they are gathered by tenant in {', '.join(t.name for t in targets)}: "
+                f"{'; '.join(rows[:EXAMPLES])}{more}.",
+                "Mend those rows at the source. If that is meant, say so in the SELECT: gather by tenant_id too.",
+                targets=[target.name for target in targets],
+            )
+        elif rows:
             yield Problem(
                 True,
                 f"A link crosses tenants: {first.table}.{','.join(first.leaving)} leads to another tenant's row of "
@@ -40,6 +49,7 @@ def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
                 f"{'; '.join(rows[:EXAMPLES])}{more}.",
                 "Mend those rows at the source. If they are meant to find none, say so in the SELECT: match the two "
                 "tables' tenant_id in that join.",
+                targets=[target.name for target in targets],
             )
 
 
@@ -51,6 +61,8 @@ def _crossing(warehouse: Warehouse, target: Target, link: Link) -> list[str]:
         rows = warehouse.connection.execute(statement, parameters, prepare=False).fetchall()
         found += [
             f"{_row(link[0].table, key, tenant)} to {_row(link[-1].table, other_key, other_tenant)} in {database}"
+            if len(link) > 1
+            else f"{shown(key)} of tenants {tenant} and {other_tenant} in {database}"
             for key, tenant, other_key, other_tenant in rows
         ]
         if len(found) > EXAMPLES:
