@@ -11,6 +11,9 @@ import pytest
 
 from kdscdc.curation.editing import edit
 from kdscdc.db.connection import connect
+from kdscdc.db.runs import Run
+from kdscdc.db.warehouse import Warehouse
+from tests.support.sales import open_sales, sale
 from tests.support.shop import invoice, line
 
 NOTES = "select id, tenant_id, note, length(note) as size from invoices"
@@ -282,29 +285,45 @@ def test_those_who_follow_written_at_miss_no_row_of_the_new_table(shop, monkeypa
     assert shop.value("select count(*) from curated.notes where at > %s", *seen) == 4
 
 
-@pytest.mark.parametrize("first", ["select 1", "select count(*) from curated.notes"])
-def test_swap_waits_for_an_older_transaction_and_keeps_nobody_waiting(shop, monkeypatch, first):
-    shop.write(None, {"notes": NARROW})
+@pytest.fixture
+def sales(database_url, tmp_path):
+    """The engine's role is no superuser here, so it sees little of others' sessions, and owns none of their views."""
+    with open_sales(database_url, tmp_path) as sales:
+        sales.start("select id, tenant_id, price, code from items")
+        sales.ingest(sale(1), sale(2))
+        sales.declare("select id, tenant_id, 2 * price as price from items")
+        yield sales
+
+
+@pytest.mark.parametrize("first", ["select 1", "select count(*) from curated.sold"])
+def test_swap_waits_for_an_older_transaction_and_keeps_nobody_waiting(sales, database_url, monkeypatch, first):
     is_waiting, real = threading.Event(), edit.Readers.left
     monkeypatch.setattr(edit.Readers, "left", lambda readers: (left := real(readers)) and (is_waiting.set() or left))
-    with ThreadPoolExecutor() as pool, connect(shop.url) as reader:
+    with connect(sales.url) as own, ThreadPoolExecutor() as pool, connect(database_url) as reader:
         reader.execute(f"begin isolation level repeatable read; {first}")
-        applied = pool.submit(edit.apply_edit, *_on_own_connection(shop))
+        warehouse = Warehouse(own, sales.pipeline)
+        applied = pool.submit(edit.apply_edit, warehouse, warehouse.pipeline.targets["sold"], Run())
         assert is_waiting.wait(60)
 
-        shop.execute("set lock_timeout = 1")
-        shop.ingest(invoice(4, 4))
-        assert len(notes(shop)) == 4
-        assert reader.execute("select count(size) from curated.notes").fetchone() == (3,)
+        sales.ingest(sale(3))
+        sales.execute("set lock_timeout = 1")
+        assert sales.sold("price") == [(60,)] * 3
+        assert reader.execute("select count(*), count(code) from curated.sold").fetchone() == (2, 0)
         reader.execute("commit")
-        assert applied.result().keys() == {"notes", "by_note"}
+        assert applied.result().keys() == {"sold"}
 
-    assert notes(shop) == ["NEW", "PAID", "NEW", "NEW"]
+    assert sales.sold("price") == [(120,)] * 3
 
 
-def _on_own_connection(shop):
-    warehouse = edit.Warehouse(connect(shop.url), shop.pipeline)
-    return warehouse, warehouse.pipeline.targets["notes"], edit.Run()
+def test_view_of_another_role_stays_and_is_named_if_the_table_must_be_replaced(sales, database_url):
+    with connect(database_url) as admin:
+        admin.execute("create view theirs as select id, price from curated.sold")
+        sales.succeed("db", "upgrade")
+        sales.declare("select id, tenant_id, price::text as price from items")
+
+        assert "theirs" in sales.complaint("db", "upgrade")
+        assert admin.execute("select price from theirs").fetchall() == [(120,), (120,)]
+    assert sales.rows("select * from curated.sold where id = 1") == [("shop", 1, 7, 120)]
 
 
 KILLED = """

@@ -153,7 +153,7 @@ def test_rebuild_that_cannot_keep_something_names_it_and_changes_nothing(shop, a
     shop.start(DAYS)
     shop.ingest(sale(1))
     shop.execute(addition)
-    shop.declare(DAYS.replace(", price", ""))
+    shop.declare(DAYS.replace("day, price", "day::text as day"))
 
     assert named in shop.complaint("db", "upgrade")
     assert shop.sold("price") == [(60,)]

@@ -36,7 +36,7 @@ def declared_name(target: str) -> str:
     return target.removesuffix(SHADOW_MARK)
 
 
-class _Source(msgspec.Struct, frozen=True):
+class _StoredTarget(msgspec.Struct, frozen=True):
     """All that gives a target again, once its files have changed. These fields are the stored JSON."""
 
     text: str
@@ -51,7 +51,7 @@ def source_of(target: Target) -> str:
         by_alias=True, exclude_defaults=True, exclude={"checks", "changed_keys", "clock_step"}
     )
     options |= {"clock_step": declared.clock_step.total_seconds()} if declared.clock_step else {}
-    return msgspec.json.encode(_Source(target.text, options, target.timezone)).decode()
+    return msgspec.json.encode(_StoredTarget(target.text, options, target.timezone)).decode()
 
 
 class Fitted(NamedTuple):
@@ -165,7 +165,7 @@ class _Restorer:
         if name in self._tried or not (declared and fitted and fitted.source):
             return
         self._tried.add(name)
-        source = msgspec.json.decode(fitted.source, type=_Source)
+        source = msgspec.json.decode(fitted.source, type=_StoredTarget)
         with suppress(DeclarationError):
             for read in tables_read(source.text):
                 self._provide(read)

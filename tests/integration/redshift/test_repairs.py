@@ -3,6 +3,7 @@
 import pytest
 
 from kdscdc import flow
+from kdscdc.curation.editing.edit import apply_edit
 from kdscdc.curation.refreshing.refresh import build_table
 from kdscdc.curation.store.tables import open_table
 from kdscdc.db.runs import Run
@@ -66,6 +67,7 @@ def test_new_or_retyped_column_shows_only_once_it_is_filled(shop, redshift, monk
 def test_unfinished_load_is_told_and_a_column_that_it_gave_up_on_goes(shop, redshift, monkeypatch):
     monkeypatch.setattr("kdscdc.publishing.redshift.ship.SHIPMENT_ROWS", 1)
     shop.publish("select id, tenant_id, note, id as size from invoices", "--no-rebuild")
+    apply_edit(shop.warehouse, shop.pipeline.targets["invoices"], Run())
     flow.publish_target(shop.warehouse, shop.pipeline.targets["invoices"], seconds=1e-9)
 
     assert "size" not in columns(redshift)

@@ -29,6 +29,7 @@ from kdscdc.db.indexes import sync_indexes
 from kdscdc.db.locks import hold, pipeline_lock, target_lock
 from kdscdc.db.quoting import literal, name, names
 from kdscdc.db.runs import Run
+from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.target_files import name_to_read
 from kdscdc.declarations.targets import Target
@@ -36,6 +37,7 @@ from kdscdc.lineage.scoping.scopes import whole_target
 
 FIRST_PATIENCE = 0.2
 """How many seconds readers may have to queue behind a swap that itself waits for a lock."""
+_sql = Statements(__file__)
 
 
 class NotReadyError(Exception):
@@ -65,20 +67,33 @@ class Edit:
         return [each for each in self.shadow.layout.columns if self.old and each[0] not in self.old.types]
 
     @property
-    def only_adds_columns(self) -> bool:
-        return bool(self.old and self.old.has_shape_of(self.shadow.layout, but_for=self.added_columns))
+    def dropped_columns(self) -> list[str]:
+        return [column for column in (self.old.types if self.old else ()) if column not in self.shadow.layout.types]
+
+    def can_alter_table(self) -> bool:
+        """Whether it only adds columns, or drops columns that nothing depends on."""
+        old, new, dropped = self.old, self.shadow.layout, self.dropped_columns
+        if (
+            not old
+            or "tenant_id" in dropped
+            or (old.key, old.partition, old.documents) != (new.key, new.partition, new.documents)
+        ):
+            return False
+        parameters = {"table": name("curated", self.target.name), "columns": dropped}
+        is_retyped = any(new.types.get(column, kind) != kind for column, kind in old.columns)
+        return not (is_retyped or self.shadow.connection.execute(_sql("users_of_columns"), parameters).rowcount)
 
 
 def rehearse(connection: Connection, edits: Sequence[Edit]) -> None:
     """Try the swap with the empty shadows, so that what is in its way is named before anything is built.
 
-    If a table that only gains columns cannot be replaced, it is kept instead. Its readers then wait for its rows.
+    If a table cannot be replaced, it is altered where that will do. Its readers then wait while new columns are filled.
     """
     try:
         _rehearse(connection, edits)
     except InTheWayError:
         for each in edits:
-            each.keeps_table |= each.only_adds_columns
+            each.keeps_table = each.keeps_table or each.can_alter_table()
         _rehearse(connection, edits)
 
 
@@ -98,6 +113,7 @@ def swap(warehouse: Warehouse, edits: Sequence[Edit], run: Run, patience: float)
     connection, replacements = warehouse.connection, _replacements(edits)
     with connection.transaction():
         use_indexes(connection)
+        _stop_vacuums(connection, edits)
         _wait_at_most(connection, patience)
         for replacement in replacements:
             replacement.prepare()
@@ -108,6 +124,8 @@ def swap(warehouse: Warehouse, edits: Sequence[Edit], run: Run, patience: float)
         were_open = {each.target.name for each in edits if policies.is_open(connection, each.target.name)}
         by_steps = {each.target.name for each in edits if stored_plan(each.shadow)}
         replace_tables(connection, replacements, with_rows=True)
+        for each in (each for each in edits if each.keeps_table):
+            _drop_columns(connection, each)
         for each in edits:
             _take_records(connection, each)
             journal.record_success(connection, each.target, run, counts[each.target.name], each.target.name in by_steps)
@@ -118,6 +136,13 @@ def swap(warehouse: Warehouse, edits: Sequence[Edit], run: Run, patience: float)
             with suppress(errors.LockNotAvailable), connection.transaction():
                 _index(warehouse, each, keep_others=bool(warehouse.pipeline.stopped))
     return counts
+
+
+def _stop_vacuums(connection: Connection, edits: Sequence[Edit]) -> None:
+    """Take a lock that no reader minds. Autovacuum gives way only to a longer wait than readers could bear."""
+    tables = [*(each.target.name for each in edits if each.old), *(each.shadow.target.name for each in edits)]
+    listed = ", ".join(name("curated", each) for each in tables)
+    connection.execute(f"lock table {listed} in share update exclusive mode", {})
 
 
 def _wait_at_most(connection: Connection, seconds: float) -> None:
@@ -149,6 +174,11 @@ def _take_rows(warehouse: Warehouse, edit: Edit) -> Counts:
             raise InTheWayError([target.name], [f"an index or a trigger of its table, which finds {error}"]) from None
     _index(warehouse, edit, keep_others=True)
     return writer.counts
+
+
+def _drop_columns(connection: Connection, edit: Edit) -> None:
+    for column in edit.dropped_columns:
+        connection.execute(f"alter table {name('curated', edit.target.name)} drop column {name(column)}", {})
 
 
 def _index(warehouse: Warehouse, edit: Edit, *, keep_others: bool) -> None:

@@ -1,6 +1,6 @@
 """Which targets have a table, how it is stored, and whether its rows may be stale."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -51,15 +51,9 @@ class TargetLayout(msgspec.Struct, frozen=True, omit_defaults=True):
     def scope_types(self) -> list[str]:
         return [self.types[name] for name in self.scope]
 
-    def has_shape_of(self, other: "TargetLayout", but_for: Collection[tuple[str, str]] = ()) -> bool:
-        """Whether one table could hold the rows of either, `but_for` some columns of the other."""
-        columns = tuple(each for each in other.columns if each not in but_for)
-        return (self.columns, self.key, self.partition, self.documents) == (
-            columns,
-            other.key,
-            other.partition,
-            other.documents,
-        )
+    def has_shape_of(self, other: "TargetLayout") -> bool:
+        """Whether one table could hold the rows of either."""
+        return all(getattr(self, part) == getattr(other, part) for part in ("columns", "key", "partition", "documents"))
 
     def real_types(self, types: Iterable[str]) -> list[str]:
         return [dict(self.borrowed).get(kind, kind) for kind in types]
