@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kdscdc import flow
+from kdscdc.cli.refresh import rebuild_stale
 from kdscdc.curation.editing import edit
 from kdscdc.db.connection import connect
 from kdscdc.db.runs import Run
@@ -119,6 +121,17 @@ def test_edit_that_is_taken_back_leaves_nothing(shop, monkeypatch):
     apply(shop, NOTES)
 
     assert (shop.column(LEFT), shop.versions("curated.notes")) == ([], before)
+
+
+def test_process_that_read_the_files_before_an_edit_follows_it_and_does_not_take_it_back(shop):
+    earlier = shop.warehouse
+    apply(shop, NARROW)
+
+    flow.ingest(earlier, [[invoice(4, 4)]], Run())
+    rebuild_stale(earlier)
+
+    assert (notes(shop), totals(shop)) == (["NEW", "PAID", "NEW", "NEW"], [("NEW", 2), ("PAID", 1)])
+    assert shop.is_healthy()
 
 
 def test_table_that_keeps_its_shape_is_written_only_where_it_differs(shop):

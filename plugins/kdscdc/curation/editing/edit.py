@@ -27,6 +27,7 @@ from kdscdc.db.quoting import name
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.editions import Editions, declared_name, shadow_name
+from kdscdc.declarations.pipeline import Pipeline, load_pipeline
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import BusyError, KdscdcError
 from kdscdc.progress import Track, untracked
@@ -50,6 +51,9 @@ def apply_edit(warehouse: Warehouse, target: Target, run: Run, track: Track = un
         if target.name not in (editions := editions_of(warehouse)).edited:
             return {}
         targets = editions.swapped_with(target)
+        if not _are_as_in_their_files(warehouse.pipeline, targets):
+            logger.warning("%s is left as it is, because its files have changed since they were read", target.name)
+            return {}
         try:
             with _in_declared_names(targets):
                 _complete_inputs(warehouse, editions, targets, run, track)
@@ -59,6 +63,12 @@ def apply_edit(warehouse: Warehouse, target: Target, run: Run, track: Track = un
             with suppress(psycopg.Error):
                 _give_up(warehouse, targets, run, error)
             raise
+
+
+def _are_as_in_their_files(pipeline: Pipeline, targets: Sequence[Target]) -> bool:
+    """A process that has run since before an edit was applied would otherwise take that edit back."""
+    declared = load_pipeline(pipeline.name, pipeline.settings).targets
+    return all(each.name in declared and declared[each.name].fingerprint == each.fingerprint for each in targets)
 
 
 @contextmanager

@@ -186,7 +186,7 @@ def sync_targets(warehouse: Warehouse, losses: Losses) -> list[str]:
             dropped.append(gone)
     sync_lookups(warehouse, Run())
     drop_unread_lookups(warehouse)
-    unfitted, mistakes = set(editions_of(warehouse).edited), {}
+    unfitted, mistakes = set(editions_of(warehouse).edited), dict[str, str]()
     for target in warehouse.pipeline.targets.values():
         try:
             with _blaming(target), connection.transaction():
