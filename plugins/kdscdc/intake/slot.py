@@ -76,16 +76,17 @@ class SlotTransport:
     def __init__(self, warehouse: Warehouse, source: Connection, connection: Any, temporary: bool) -> None:
         file = warehouse.pipeline.file
         self.queue, self._name = slot_queue(warehouse), str(file.replication_slot)
-        self._warehouse, self._source, self._temporary = warehouse, source, temporary
+        self._warehouse, self._source = warehouse, source
         self._connection, self._cursor = connection, connection.cursor()
         with source_errors():
             [(money_scale,)] = source.execute("select scale(0::money::numeric)")
         self._stream = Stream(source.info.dbname, built_in_types(), money_scale)
         with _slot_errors(self._name):
-            self._started_at = self._start(str(file.publication))
+            self._started_at = self._start(str(file.publication), temporary)
         self._read = self._taken = self._confirmed = self._started_at
         """How far in the log whole transactions have been read, been given out by `receive`, and been confirmed."""
         self._last: int | None = None
+        """Where the backlog ends, after `stop_at_present`."""
         self._is_split = False
         """Whether a part of the open transaction has been given out."""
         self._is_stored = True
@@ -143,11 +144,11 @@ class SlotTransport:
         with suppress(KdscdcError, psycopg.Error):
             self._look()
 
-    def _start(self, publication: str) -> int:
+    def _start(self, publication: str, temporary: bool) -> int:
         """Start to stream, and return the position from which the server sends."""
         name = sql.Identifier(self._name).as_string()
         self._cursor.execute(_SESSION)
-        if self._temporary:
+        if temporary:
             self._cursor.execute(f"CREATE_REPLICATION_SLOT {name} TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT")
         elif (condition := slot_states.look_at_slot(self._warehouse, self._source).condition) != "usable":
             raise (slot_states.UnusableSlotError if slot_states.slot_state(self._warehouse) else KdscdcError)(
@@ -196,12 +197,13 @@ class SlotTransport:
         return "full"
 
     def _confirm(self) -> None:
+        """Confirm what is stored. Even if that is nothing new, it is a sign of life."""
         if self._taken > self._confirmed:
             # The warehouse hears first. A slot that is further on than it knows has been read by someone else.
             slot_states.advance(self._warehouse, self._taken)
             self._confirmed = self._taken
-            with self._using():
-                self._cursor.send_feedback(write_lsn=self._taken, flush_lsn=self._taken, force=True)
+        with self._using():
+            self._cursor.send_feedback(write_lsn=self._taken, flush_lsn=self._taken, force=True)
 
     def _look(self) -> None:
         self._looked_at = time.monotonic()
