@@ -171,3 +171,16 @@ def test_shared_rows_cannot_be_partitioned_by_tenant(shop):
         shop, invoices="shared", targets={"parted": (NOTES.format("invoices"), {"partition": {"by": "tenant"}})}
     )
     assert "its shared rows have no tenant" in " ".join(done.output.split())
+
+
+def test_totals_follow_a_shared_row_and_keep_each_tenants_apart(shop, monkeypatch):
+    monkeypatch.setattr("kdscdc.curation.steps.choice.LARGE_GROUP_ROWS", 0)
+    select = "select account, count(*) as n from invoices group by account"
+    choose(shop, invoices="shared", targets={"counts": (select, {"key": None})})
+    shop.ingest(invoice(1, 1, account=None), invoice(2, 2, account=None), invoice(3, 3), invoice(4, 4, account=8))
+    shop.ingest(invoice(1, 5, "u"))
+    shop.ingest(invoice(4, 6, "u", account=None))
+
+    assert shop.rows("select tenant_id, n from curated.counts order by 1") == [(7, 2), (None, 2)]
+    assert shop.value("select count(*) from pg_tables where schemaname = 'steps'")
+    succeed(shop, "verify")

@@ -112,7 +112,7 @@ class SharingShop(EngineShop):
                 yield f"{name} differs {when}: {self.models[name].sql}"
 
 
-@pytest.mark.parametrize("sharing", [None, *SHARING[2:]], ids=lambda each: "-".join(each or ["written"]))
+@pytest.mark.parametrize("sharing", [None, *SHARING[-2:]], ids=lambda each: "-".join(each or ["written"]))
 def test_targets_follow_rows_that_move_between_a_tenant_and_none(database_url, tmp_path, sharing):
     selects = {f"t{seed}": sql for seed, sql, _ in generated(range(SEEDS // 4), sharing)} if sharing else ACCEPTED
     shop = SharingShop(database_url, tmp_path, selects, sharing or ("customers",))

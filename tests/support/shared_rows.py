@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from tests.support.random_histories import DOMAINS, PARENTS, ROOTS, TABLES, TENANTS, Change, apply, random_history
 
-SHARING = (("customers",), ("orders",), ("customers", "items"), ("customers", "orders"))
+SHARING = (("items",), ("customers",), ("orders",), ("customers", "items"), ("customers", "orders"))
 """The choices of tables whose route may be null."""
+_TO_CUSTOMERS = {"orders": (("customer_id",),), "customers": (("referrer_id",),)}
 
 
 @functools.cache
@@ -17,7 +18,8 @@ def tables_sharing(sharing):
     for name, table in TABLES.items():
         parent = table.parent and tables[table.parent.name]
         has_shared_rows = name in sharing or bool(parent and parent.has_shared_rows)
-        tables[name] = replace(table, parent=parent, has_shared_rows=has_shared_rows)
+        links = () if "customers" in sharing else _TO_CUSTOMERS.get(name, ())
+        tables[name] = replace(table, parent=parent, has_shared_rows=has_shared_rows, other_links=links)
     return tables
 
 
