@@ -40,7 +40,7 @@ class Work(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _Tail:
     """The end of one row's ledger, before and after an edit, with the stored versions of that time."""
 
     since: int
@@ -70,12 +70,12 @@ class Rework:
     def __call__(self, work: Mapping[TextKey, Work]) -> None:
         waiting = [dict(some) for some in chunked(work.items(), ROWS_AT_ONCE)]
         while waiting:
-            stretches = self._edited(waiting.pop())
-            added = self._write_entries(stretches.values())
+            tails = self._edited(waiting.pop())
+            added = self._write_entries(tails.values())
             if self.table.versions:
-                bequests = self._write_versions(stretches.values())
+                bequests = self._write_versions(tails.values())
                 waiting += filter(None, [self._for_key_changes(bequests, added)])
-            turned = {key: self._turned_at(stretch) for key, stretch in stretches.items() if self.table.relation}
+            turned = {key: self._turned_at(tail) for key, tail in tails.items() if self.table.relation}
             self.follow({key: since for key, since in turned.items() if since is not None})
 
     def follow(self, moved: Mapping[TextKey, int]) -> None:
@@ -96,33 +96,33 @@ class Rework:
             if child.has_ledger
         ]
 
-    def _edited(self, work: Mapping[TextKey, Work]) -> dict[TextKey, _Stretch]:
-        """Each row's stretch after its edit. If the edit turns out to reach further back, that is the whole ledger."""
+    def _edited(self, work: Mapping[TextKey, Work]) -> dict[TextKey, _Tail]:
+        """Each row's tail after its edit. If the edit turns out to reach further back, that is the whole ledger."""
         starts = {key: each.since for key, each in work.items()}
         entries = self.ledger.read(starts)
         versions = StoredVersions(self.recording, self.table).read(starts) if self.table.versions else {}
-        found = {key: self._stretch(each, entries[key], versions.get(key, {})) for key, each in work.items()}
-        whole = {key: Work(BEGINNING, work[key].edit) for key, stretch in found.items() if not stretch}
-        return {key: stretch for key, stretch in found.items() if stretch} | (self._edited(whole) if whole else {})
+        found = {key: self._tail(each, entries[key], versions.get(key, {})) for key, each in work.items()}
+        whole = {key: Work(BEGINNING, work[key].edit) for key, tail in found.items() if not tail}
+        return {key: tail for key, tail in found.items() if tail} | (self._edited(whole) if whole else {})
 
-    def _stretch(self, work: Work, stored: list[tuple[str, Entry]], versions: dict[Version, str]) -> _Stretch | None:
+    def _tail(self, work: Work, stored: list[tuple[str, Entry]], versions: dict[Version, str]) -> _Tail | None:
         ordered = in_order(work.edit([entry for _, entry in stored]))
         if not stored or stored[0][1].at >= work.since:
-            return _Stretch(BEGINNING, None, stored, timed(self.table, ordered, None), versions)
+            return _Tail(BEGINNING, None, stored, timed(self.table, ordered, None), versions)
         base = stored[0][1]
-        stretch = _Stretch(work.since, base, stored[1:], timed(self.table, ordered[1:], base), versions)
+        tail = _Tail(work.since, base, stored[1:], timed(self.table, ordered[1:], base), versions)
         stays = ordered[:1] == [base] and all(base.until < entry.time for entry in ordered[1:2])
-        follows = all(entry.at >= work.since for entry in stretch.entries[:1])
-        # The running version has what the base left out, unless that is from a read in this stretch.
-        is_whole = not lacks_values(base) or (stretch.running and not any(each.is_read for each in stretch.entries))
-        return stretch if stays and follows and is_whole else None
+        follows = all(entry.at >= work.since for entry in tail.entries[:1])
+        # The running version has what the base left out, unless that is from a read in this tail.
+        is_whole = not lacks_values(base) or (tail.running and not any(each.is_read for each in tail.entries))
+        return tail if stays and follows and is_whole else None
 
-    def _write_entries(self, stretches: Collection[_Stretch]) -> list[Entry]:
+    def _write_entries(self, tails: Collection[_Tail]) -> list[Entry]:
         """Returns the entries that are new, or have changed."""
         stale, added = list[str](), list[Entry]()
-        for stretch in stretches:
-            wanted = dict.fromkeys(stretch.entries, True)
-            stale += [ctid for ctid, entry in stretch.stored if not wanted.pop(entry, False)]
+        for tail in tails:
+            wanted = dict.fromkeys(tail.entries, True)
+            stale += [ctid for ctid, entry in tail.stored if not wanted.pop(entry, False)]
             added += wanted
         self.ledger.replace(stale, added)
         return added
@@ -131,21 +131,21 @@ class Rework:
     def _truncates(self) -> list[Position]:
         return [entry.position for entry in in_order(self.ledger.truncates()) if entry.position]
 
-    def _write_versions(self, stretches: Collection[_Stretch]) -> dict[bytes, Content]:
+    def _write_versions(self, tails: Collection[_Tail]) -> dict[bytes, Content]:
         """Returns what the rows had at their deletes."""
         places, timelines, bequests = route_places(self.table), [], dict[bytes, Content]()
-        for stretch in stretches:
-            base, running = stretch.base, stretch.running
+        for tail in tails:
+            base, running = tail.base, tail.running
             before = running.content if running and base and base.kind == "live" else None
-            found = contents_of([base, *stretch.entries] if base else stretch.entries, self._truncates, before)
+            found = contents_of([base, *tail.entries] if base else tail.entries, self._truncates, before)
             timelines.append(
                 [(at, each, each and tuple(each.values[n] for n in places)) for at, each in found.timeline]
             )
             bequests |= found.bequests
         owners = self._owners(self.table, {route for steps in timelines for _, _, route in steps if route is not None})
         stored = StoredVersions(self.recording, self.table)
-        for stretch, steps in zip(stretches, timelines, strict=True):
-            stored.change(stretch.versions, versions_from(stretch.since, stretch.running, with_owners(steps, owners)))
+        for tail, steps in zip(tails, timelines, strict=True):
+            stored.change(tail.versions, versions_from(tail.since, tail.running, with_owners(steps, owners)))
         stored.write()
         return bequests
 
@@ -181,15 +181,15 @@ class Rework:
             for key, since in starts.items()
         }
 
-    def _turned_at(self, stretch: _Stretch) -> int | None:
+    def _turned_at(self, tail: _Tail) -> int | None:
         """From when on the row's routes differ from the stored ones, if they do."""
         old, new = (
             [(each.at, each.route(self.table), each.starts_key) for each in entries if each.turns]
-            for entries in ((entry for _, entry in stretch.stored), stretch.entries)
+            for entries in ((entry for _, entry in tail.stored), tail.entries)
         )
         for number, pair in enumerate(itertools.zip_longest(old, new)):
             if pair[0] != pair[1]:
-                return min(turn[0] for turn in pair if turn) if number or stretch.base else BEGINNING
+                return min(turn[0] for turn in pair if turn) if number or tail.base else BEGINNING
         return None
 
 
