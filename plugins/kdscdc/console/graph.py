@@ -75,7 +75,8 @@ def build_graph(pipeline: Pipeline, status: Status, problems: Sequence[Problem])
     last_layer = max(node.layer for node in nodes.values()) + 1
     nodes |= {node.id: node for node in _destinations(pipeline, status, last_layer)}
     of_checks: dict[Id, list[Problem]] = {Id("target", each.name): [] for each in pipeline.checks}
-    places, others = {place: node.problems for place, node in nodes.items()} | of_checks, []
+    places = {place: node.problems for place, node in nodes.items()} | of_checks
+    others: list[Problem] = []
     for problem in problems:
         for found in [places[each] for each in _places(problem) if each in places] or [others]:
             found.append(problem)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import sqlglot
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 _CONSTANTS = {TokenType.STRING, TokenType.HEREDOC_STRING, TokenType.BYTE_STRING, TokenType.NUMBER}
 _NAMES = {TokenType.VAR, TokenType.IDENTIFIER}

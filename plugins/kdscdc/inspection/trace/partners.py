@@ -85,7 +85,8 @@ class Partners:
         key: tuple[str | None, ...] = self._key
         while table and (rows := self._rows(table, *has_values(table.key, "s", "key", key))):
             found += rows
-            table, key = table.parent, tuple(rows[0].values[column] for column in table.link)
+            key = tuple(rows[0].values[column] for column in table.link)
+            table = table.parent
         return found
 
     def _rows(self, table: Table, condition: str, parameters: Mapping[str, Any]) -> list[StagedRow]:
