@@ -72,7 +72,7 @@ def pull(
         text = pulled_files.pulled_pipeline(before, pulled, catalog)
         _require_valid(before, text)
         is_changed = _write(before, pulled_files.pipeline_file(before), text)
-        (before.settings.project_dir / sightings_file(before.name)).write_text(pulled.sightings.text, encoding="utf-8")
+        _replace(before.settings.project_dir / sightings_file(before.name), pulled.sightings.text.encode())
         after = load_pipeline(before.name, before.settings)
         steps = [*_for_the_connector(before, pulled, after), *_for_the_source(catalog, after, pulled)]
     for line in _remarks(pulled):
@@ -122,8 +122,17 @@ def _write(pipeline: Pipeline, path: Path, text: str) -> bool:
     _show_difference(pipeline, path, old, text)
     path.parent.mkdir(parents=True, exist_ok=True)
     encoding = "utf-8-sig" if saved.startswith(codecs.BOM_UTF8) else "utf-8"
-    path.write_text(text, encoding=encoding, newline="\r\n" if b"\r\n" in saved else "\n")
+    _replace(path, text.replace("\n", "\r\n" if b"\r\n" in saved else "\n").encode(encoding))
     return True
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all. A task may read it at any moment, and a kill must not leave it empty."""
+    path = path.resolve()
+    (draft := path.with_name(f".{path.name}.new")).write_bytes(content)
+    if path.exists():
+        draft.chmod(path.stat().st_mode)
+    draft.replace(path)
 
 
 def _show_difference(pipeline: Pipeline, path: Path, old: str, new: str) -> None:
