@@ -79,3 +79,20 @@ def test_a_numeric_tenant_has_one_spelling(clinic, database_url):
     assert warehouse.column("select distinct _store::text from staging.shop_people") == ["7"]
     assert warehouse.rows("select count, tenant_id::text from curated.staff") == [(2, "7")]
     succeed(warehouse, "verify", "--source", clinic.url)
+
+
+def test_a_link_from_a_shared_table_in_a_subquery_is_followed_to_that_subquerys_tenant(shop):
+    referrals = {"key": "id", "columns": {"id": "integer", "source": "integer", "target": "integer"}}
+    select = (
+        "select v.id, s.id as referral from visits v join "
+        "(select r.id, r.target from referrals r join visits o on o.id = r.source) s on s.target = v.id"
+    )
+    shop.declare({"visits": VISITS, "referrals": referrals}, {"referred": (select, {"key": None})})
+    shop.ingest(visit(1, 1, 7, 1), visit(2, 2, 7, 1), event("referrals", {"id": 5, "source": 1, "target": 2}, 3))
+    assert shop.rows("select id, referral, tenant_id from curated.referred") == [(2, 5, 7)]
+    assert shop.is_healthy()
+
+    shop.ingest(visit(1, 4, 8, 1))
+
+    assert shop.rows("select from curated.referred") == []
+    assert "visits 1 of tenant 8 to visits 2 of tenant 7" in " ".join(shop.cli("status").output.split())

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sqlglot import exp
 
-from kdscdc.lineage.confining.links import links_of
+from kdscdc.lineage.confining.links import can_be_watched, links_of
 from kdscdc.lineage.confining.matches import Hold, needed_holds
 from kdscdc.lineage.confining.signs import Signs
 from kdscdc.lineage.confining.tenant_column import NoTenantError, Tenant, TenantColumns
@@ -67,7 +67,7 @@ class _Confining:
         return _Confining(edited(self.text, dict.fromkeys(edits)), self._bound.tables, self._gathered_by)
 
     def holds(self) -> list[Hold]:
-        return needed_holds(self.top, self._bound, self._signs)
+        return list(filter(can_be_watched, needed_holds(self.top, self._bound, self._signs)))
 
     def next_step(self) -> tuple[Edit, ...]:
         """A condition for each clause that can have one now, or else one subquery's tenant column.
