@@ -30,6 +30,7 @@ dags = {
                 "retries": task.retries,
                 "timeout": task.execution_timeout and task.execution_timeout.total_seconds(),
                 "pool": task.pool,
+                "checks_form": bool(getattr(task, "partial_kwargs", {}).get("pre_execute") or task._pre_execute_hook),
                 "rule": task.trigger_rule,
                 "upstream": sorted(task.upstream_task_ids),
             }
@@ -95,6 +96,14 @@ def test_dag_has_docs_timeouts_and_one_run_at_a_time(dags, dag_id):
     assert dag["doc_md"].startswith(dag["description"] + "\n\n")
     assert (dag["max_active_runs"], dag["catchup"]) == (1, False)
     assert all(task["timeout"] for task in dags[dag_id]["tasks"].values())
+
+
+def test_every_task_refuses_unknown_keys(dags):
+    assert all(task["checks_form"] for dag in dags.values() for task in dag["tasks"].values())
+
+
+def test_stored_dags_hold_no_address_that_would_make_a_new_version_of_each_parse(dags):
+    assert " at 0x" not in json.dumps([dag["serialized"] for dag in dags.values()])
 
 
 def test_only_replay_takes_backfills_and_has_intervals(dags):

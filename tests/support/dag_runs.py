@@ -29,8 +29,9 @@ class DagRuns:
         subprocess.run(migrate, env=self._env, check=True, capture_output=True)
 
     def run(self, dag_id, **form):
-        """Returns each task's state, and all that was printed."""
+        """Returns each task's state, and all that was printed, with wrapped lines joined again."""
         command = [sys.executable, "-c", self._program, self._dags, dag_id, json.dumps(form)]
         done = subprocess.run(command, env=self._env, capture_output=True, text=True)
         assert "STATES" in done.stdout, done.stdout[-3000:] + done.stderr[-3000:]
-        return json.loads(done.stdout.partition("STATES")[2].splitlines()[0]), done.stdout + done.stderr
+        printed = (done.stdout + done.stderr).replace("\n    ", " ")
+        return json.loads(done.stdout.partition("STATES")[2].splitlines()[0]), printed

@@ -67,14 +67,15 @@ class DagRun:
         path, index = self._xcom_path(task)
         self.airflow.delete(path, params={"map_index": index})
 
-    def log(self, task):
-        """The last attempt's messages and errors."""
+    def log(self, task, wrapped=False):
+        """The last attempt's messages and errors. Unless it is wanted `wrapped`, a long one is on one line again."""
         task_id, index = _split(task)
         path = f"{self.path}/taskInstances/{task_id}/logs/{self.task(task)['try_number']}"
         entries = self.airflow.get(path, params={"map_index": index, "full_content": True})["content"]
-        return "\n".join(
+        text = "\n".join(
             each["event"] + (json.dumps(each["error_detail"]) if "error_detail" in each else "") for each in entries
         )
+        return text if wrapped else text.replace("\n    ", " ")
 
     def clear(self, *tasks, downstream=False):
         """With no tasks, all of them."""

@@ -1,13 +1,19 @@
-"""What every DAG has: docs, timeouts, retries, and the run types that it accepts."""
+"""What every DAG has: docs, timeouts, retries, the run types that it accepts, and what each task does first."""
 
+import logging
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from airflow.sdk import DAG
+from airflow.sdk import DAG, Context
+from airflow.sdk.exceptions import AirflowFailException
 
 from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.orchestration.dags.forms import unknown_keys_mistake
+from kdscdc.orchestration.task_logs import make_problems_readable
+
+logger = logging.getLogger(__name__)
 
 RECOVERY_POOL = "kdscdc_recovery"
 _DOCS = Path(__file__).with_name("docs")
@@ -19,6 +25,15 @@ def _starts_paused(dag_id: str, pipeline: Pipeline) -> bool | None:
         return True
     # With no `live_dag`, the first collection gives the live DAG another id, and the other targets must go on.
     return False if dag_id == pipeline.live_dag_id and not pipeline.file.live_dag else None
+
+
+def _before_each_task(context: Context) -> None:
+    """Set the log up, and refuse a run whose configuration has a key that would be ignored."""
+    make_problems_readable()
+    if mistake := unknown_keys_mistake(context["dag_run"].conf or {}, list(context["task"].params)):
+        # Airflow has opened a group, in which the cause would be folded away.
+        logger.info("::endgroup::")
+        raise AirflowFailException(mistake)
 
 
 def new_dag(
@@ -60,6 +75,7 @@ def new_dag(
             "retry_delay": timedelta(seconds=retry_seconds),
             "pool": pool,
             "execution_timeout": task_timeout,
+            "pre_execute": _before_each_task,
         },
         **options,
     )

@@ -1,8 +1,10 @@
 """The fields that the DAGs' forms share.
 
-Dates and times are plain text. A browser's date field sends 30 February, or half a date, as null, which means all.
+All are plain text, because null means all. A browser's date field sends 30 February, or half a date, as null, and so
+does a list to pick from, if a name was typed and not picked.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
@@ -13,11 +15,25 @@ from kdscdc.errors import KdscdcError
 
 _DATE = "2030-01-31"
 _TIME = "2030-01-31T18:00"
+_MOST_NAMES = 30
+
+
+def unknown_keys_mistake(given: Iterable[str], fields: Sequence[str]) -> str | None:
+    """What is wrong with a run's configuration, if it has keys that are no fields of the DAG's form."""
+    if not (unknown := [key for key in given if key not in fields]):
+        return None
+    takes = f"only {', '.join(fields)}" if fields else "none"
+    return (
+        f"The run's configuration has unknown keys: {', '.join(map(repr, unknown))}. This DAG takes {takes}. "
+        "Nothing was done. Trigger the DAG again."
+    )
 
 
 def names_param(title: str, names: list[str]) -> Param:
-    schema: dict[str, Any] = {"items": {"type": "string", "enum": names}, "examples": names}
-    return Param(None, type=["null", "array"], title=title, description="Leave empty for all.", **schema)
+    shown = ", ".join(names[:_MOST_NAMES]) + (" and more" if len(names) > _MOST_NAMES else "")
+    description = f"One a line, of {shown}. Leave empty for all."
+    items = {"type": "string", "enum": names}
+    return Param(None, type=["null", "array"], items=items, title=title, description=description)
 
 
 def tenants_param() -> Param:
