@@ -16,7 +16,7 @@ import yaml
 from kdscdc import flow
 from kdscdc.db.connection import connect
 from tests.support import captures
-from tests.support.events import LONDON, STORES_CSV, bump, customer, guid, item, order
+from tests.support.events import STORES_CSV, bump, customer, guid, item, order
 from tests.support.kafka import mock_kafka
 from tests.support.redshift import running_servers, running_stand_in
 from tests.support.stack import LIVE, edit, eventually, project_copy, running_scheduler
@@ -183,20 +183,20 @@ def test_backfill_of_a_succeeded_interval_repairs_rows_beside_live_traffic(sched
     kds.execute("update cdc.batches set landed_at = %s", hour)
     kds.execute("update curated.kitchen_customers set name = 'damaged' where customer_guid = %s", guid("past"))
     kds.execute("delete from curated.kitchen_item_status_events where item_bump_guid = %s", guid("past"))
+    kds.execute("update curated.kitchen_order_history set status = 'damaged' where order_guid = %s", guid("past"))
 
     assert scheduler.backfill(REPLAY, hour, hour).is_success
     live = []
 
     def finished_amid_traffic():
         live.append(f"live {len(live)}")
-        # In another store: a slice that both touch would count as repaired if the backfill got there first.
-        scheduler.send(order(live[-1], next(lsns), store_guid=LONDON))
+        scheduler.send(order(live[-1], next(lsns)))
         return scheduler.runs(REPLAY, run_type="backfill", state=["success", "failed"])
 
     [run] = eventually(finished_amid_traffic, "the backfill")
     repaired = {target: rows for target, rows in run.succeeds().xcom("report").items() if rows}
-    assert repaired == {"kitchen_customers": 1, "kitchen_item_status_events": 1}
-    assert "Repaired 2 rows" in run.log("report")
+    assert repaired == {"kitchen_customers": 1, "kitchen_item_status_events": 1, "kitchen_order_history": 1}
+    assert "Repaired 3 rows" in run.log("report")
     scheduler.drain()
     assert all("orders" in targets_with(kds, name) for name in live)
     assert kds.cli("verify", "--pipeline", "kds").code == 0

@@ -1,5 +1,7 @@
 """Targets spare lookups for rows that are new to staging, and are right even where they did have such a row."""
 
+from unittest import mock
+
 import pytest
 
 from kdscdc.curation.curate import curate
@@ -28,7 +30,8 @@ def shop(shop):
 
 
 def apply_only(shop, changed, target="by_month"):
-    return curate(shop.warehouse, shop.pipeline.targets[target], changed, Run(), other_sets=False).counts
+    with mock.patch("kdscdc.curation.scopes.turn.MOST_OTHER_KEYS", 0):
+        return curate(shop.warehouse, shop.pipeline.targets[target], changed, Run()).counts
 
 
 def days(shop):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kdscdc.curation.curate import curate
+from kdscdc.curation.curate import curate, curate_replay
 from kdscdc.db.runs import Run
 from tests.support.shop import INVOICES, LINES, event, invoice, line
 
@@ -51,7 +51,7 @@ def test_replays_tasks_take_what_earlier_targets_wrote_in_their_run(chain):
     changed, run = chain.stage(line(3, 6, "d", invoice_id=2)), Run()
 
     for target in chain.pipeline.targets.values():
-        curate(chain.warehouse, target, changed, run, other_sets=False)
+        curate_replay(chain.warehouse, target, changed, run)
 
     assert sizes(chain) == [(7, 2, 1)]
 

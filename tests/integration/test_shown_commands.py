@@ -69,6 +69,7 @@ def test_any_word_reaches_the_command_as_it_is(word):
 
 @pastes(
     "messages.quarantine_remedy: quarantine list",
+    "messages.quarantine_remedy: db upgrade",
     "messages.quarantine_remedy: replay",
     "messages.quarantine_remedy: quarantine discard",
     "parts: quarantine show",
@@ -78,7 +79,9 @@ def test_quarantined_messages_are_listed_read_replayed_and_discarded(shop, on_ca
     assert "refunds" in on_call.status().paste("quarantine list", having="unsupported")
     assert "not json" in on_call.page("quarantine", reason="malformed").paste("quarantine show")
 
-    shop.declare({"invoices": INVOICES, "lines": LINES, "refunds": {"key": "id", "columns": {"id": "integer"}}})
+    shown = on_call.page("quarantine")
+    shop.write({"invoices": INVOICES, "lines": LINES, "refunds": {"key": "id", "columns": {"id": "integer"}}})
+    shown.paste("db upgrade")
     on_call.status().paste("replay", having="unsupported")
     on_call.page("quarantine").paste("quarantine discard")
 

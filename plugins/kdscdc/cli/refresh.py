@@ -11,7 +11,7 @@ from kdscdc.cli.terminal import err, progress_bar, say, track
 from kdscdc.curation.editing.preview import preview_edit
 from kdscdc.curation.refreshing.selection import Selection
 from kdscdc.curation.store.tables import drop_leftovers
-from kdscdc.curation.writing.journal import Counts
+from kdscdc.curation.writing.journal import Counts, repaired_rows
 from kdscdc.db.connection import Connection
 from kdscdc.db.editions import editions_of
 from kdscdc.db.runs import Run
@@ -137,7 +137,9 @@ def refresh(
         else:
             run = Run(run_id=resume) if resume else Run()
             err.print(f"If this is interrupted, run it again with --resume {run.run_id}", style="dim")
-            _refresh(_on(connection, targets), selection, run)
+            _refresh(chosen := _on(connection, targets), selection, run)
+            for warehouse in dict.fromkeys(warehouse for warehouse, _ in chosen):
+                say(describe_repairs(warehouse, run))
     _require_all(project, target, "refreshed")
 
 
@@ -171,6 +173,12 @@ def _refresh(targets: Chosen, selection: Selection, run: Run) -> None:
                 failures.append(str(error))
     if failures:
         raise KdscdcError("\n".join(dict.fromkeys(failures)))
+
+
+def describe_repairs(warehouse: Warehouse, run: Run) -> str:
+    repaired = {name: rows for name, rows in repaired_rows(warehouse, run).items() if rows}
+    by_target = f": {', '.join(f'{rows} in {name}' for name, rows in repaired.items())}" if repaired else ""
+    return f"{warehouse.pipeline.name}: repaired {sum(repaired.values())} rows{by_target}."
 
 
 def rebuild_stale(warehouse: Warehouse) -> None:

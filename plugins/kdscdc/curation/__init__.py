@@ -11,4 +11,6 @@ Start at `curate.py`, which applies a target's pending sets. Its parts:
     steps        keeping a target with large groups by stored terms and totals
     editing      building an edited target beside its table, and swapping the two
     refreshing   comparing a whole target with its SELECT, and repairing or building it
+
+`repairing.py` tells repairs from changes, and `replaying.py` makes those of a replay.
 """

@@ -9,9 +9,10 @@ import tenacity
 
 from kdscdc.changes import sets
 from kdscdc.changes.changed_keys import ChangedKeys
-from kdscdc.curation.refreshing.one_pass import is_cheap_to_build
+from kdscdc.curation.refreshing.backlog import is_cheap_to_build
 from kdscdc.curation.refreshing.refresh import build_table, refresh_table
 from kdscdc.curation.refreshing.selection import Selection
+from kdscdc.curation.replaying import repair_keys
 from kdscdc.curation.scopes.copied_companies import awaits_remapping
 from kdscdc.curation.scopes.share import Share
 from kdscdc.curation.scopes.turn import Turn, turns_of
@@ -66,12 +67,13 @@ def curate(
     run: Run,
     wait: float | None = None,
     *,
-    other_sets: bool = True,
+    is_replay: bool = False,
     keys_are_lost: bool = False,
 ) -> Curated:
     """Apply a run's changed keys, and some other pending sets and deferred scopes. A failure leaves all pending.
 
     If the run's keys are lost to retention, a refresh of the whole target repairs their rows.
+    For a replay, call `curate_replay`.
     """
     with journal.recorded_failures(warehouse.connection, target, run), ExitStack() as stack:
         try:
@@ -89,13 +91,15 @@ def curate(
         if pending_keys >= FEWEST_KEYS_TO_MEASURE:
             measure_tables(warehouse, [target])
         require_sound_select(table)
-        is_backlog = other_sets and pending_keys >= FEWEST_KEYS_OF_A_BACKLOG
+        is_backlog = pending_keys >= FEWEST_KEYS_OF_A_BACKLOG
         if is_backlog and is_cheap_to_build(table, pending_keys) and (built := build_table(table, run, wait)):
             return Curated(built)
         if keys_are_lost or (changed.changes is None and not sets.are_kept(warehouse.connection, changed.set_ids)):
             logger.info("This run's keys are past retention, so all of %s is refreshed", target.name)
             total.counts = refresh_table(table, Selection(), run, Run().run_id)
-        for turn in turns_of(changed, other_sets):
+        elif is_replay:
+            return Curated(*repair_keys(table, changed, run))
+        for turn in turns_of(changed, takes_more=True):
             done = _curate(table, turn, run, wait)
             if done.further_plan and (counts := split_target(table, done.further_plan, run, wait)):
                 done = Curated(done.counts + counts, done.statements, is_last=True)
@@ -152,6 +156,13 @@ def _finish(writer: Writer, turn: Turn, waiting: Waiting, run: Run) -> Curated:
         writer.record(run)
         sets.mark_applied(connection, writer.table.target, applied)
     return Curated(writer.counts, writer.statements, waiting.sets.keys() - set(applied))
+
+
+def curate_replay(warehouse: Warehouse, target: Target, changed: ChangedKeys, run: Run) -> Curated:
+    """Repair the rows that a replay's keys reach. A backlog goes first, so that no repair has much to catch up on."""
+    counts = drain(warehouse, target, run)
+    done = curate(warehouse, target, changed, run, is_replay=True)
+    return replace(done, counts=counts + done.counts)
 
 
 def drain(warehouse: Warehouse, target: Target, run: Run) -> Counts:

@@ -509,6 +509,7 @@ _table(
     _required("unreported", Boolean, default="false"),
     _optional("seconds", Double),
     _required("by_steps", Boolean, default="false"),
+    _required("repaired", BigInteger, default="0"),
     _optional("lag_seconds", Double),
     Index(None, "target", "finished_at"),
     Index(None, "target", postgresql_where=text("unreported")),

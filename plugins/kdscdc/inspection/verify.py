@@ -7,6 +7,7 @@ from kdscdc.curation.refreshing.selection import Portion, Selection, portions, t
 from kdscdc.curation.steps.damage import damage_of
 from kdscdc.curation.store.registry import stale_tables
 from kdscdc.curation.store.tables import comparable_table
+from kdscdc.curation.store.tampering import tampered_tables
 from kdscdc.db.connection import in_time_zone, translated_errors
 from kdscdc.db.read_only import read_only
 from kdscdc.db.warehouse import Warehouse
@@ -19,6 +20,9 @@ def verify(warehouse: Warehouse, target: Target, selection: Selection, track: Tr
     """Compare a target with a recompute: one result for each tenant, drifted or not, and one for its destination."""
     connection = warehouse.connection
     with translated_errors(f"Target {target.name}"), read_only(connection):
+        for altered in tampered_tables(connection, [target.name, *target.upstream]).values():
+            yield Drift(target.name, Portion(""), obstacle=f"not compared. {altered} `kdscdc db upgrade` restores it.")
+            return
         if not (table := comparable_table(warehouse, target)):
             obstacle = "not compared, because its table is not yet as declared. `kdscdc db upgrade` fits and fills it."
             yield Drift(target.name, Portion(""), obstacle=obstacle)

@@ -8,7 +8,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from kdscdc.changes.changed_keys import ChangedKeys
-from kdscdc.curation.curate import curate
+from kdscdc.curation.curate import curate, curate_replay
 from kdscdc.curation.statements.target_sql import preview
 from kdscdc.curation.writing.journal import is_gathering
 from kdscdc.declarations.pipeline import Pipeline
@@ -36,8 +36,7 @@ class CurateOperator(BaseOperator):
         super().__init__(
             task_id=f"curate_{target.name}",
             doc_md=target.description,
-            outlets=[signals.outlet(target)],
-            on_success_callback=signals.confirm_report(pipeline, target),
+            **signals.producing(pipeline, target),
             **options,
         )
         self.pipeline = pipeline
@@ -62,8 +61,7 @@ class CurateOperator(BaseOperator):
         changed = ChangedKeys.from_json(required_xcom(context, CHANGED_KEYS_TASK))
         # A task that on-call cleared was asked to do its work, so it neither gathers nor gives way.
         gives_way = self.live and not clear_number(context)
-        # A replay keeps to its batches, or it would count live traffic among its repairs.
-        other_sets = self.live or not changed.batch_ids
+        is_replay = bool(changed.batch_ids) and not self.live
         with open_warehouse(self.pipeline) as warehouse:
             if gives_way and is_gathering(warehouse.connection, self.target):
                 raise AirflowSkipException(
@@ -72,7 +70,10 @@ class CurateOperator(BaseOperator):
             run, lost = run_of(context), is_cleared_past_retention(context, warehouse)
             try:
                 wait = LIVE_LOCK_SECONDS if gives_way else None
-                done = curate(warehouse, self.target, changed, run, wait, other_sets=other_sets, keys_are_lost=lost)
+                if is_replay and not lost:
+                    done = curate_replay(warehouse, self.target, changed, run)
+                else:
+                    done = curate(warehouse, self.target, changed, run, wait, keys_are_lost=lost)
             except BusyError as busy:
                 raise AirflowSkipException(f"{busy} The next run takes it.") from None
             signals.report_writes(context, warehouse, self.target, done.counts)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
-from airflow.sdk import Asset, AssetAlias, Context
+from airflow.sdk import Asset, Context
 from airflow.sdk.observability import stats
 
 from kdscdc.curation.writing.journal import Counts, mark_reported, unreported_writes
@@ -19,9 +20,21 @@ def asset(target: Target) -> Asset:
     return Asset(f"curated.{target.name}", group="kdscdc")
 
 
-def outlet(target: Target) -> AssetAlias:
-    """A target's outlet. It is an alias, so that the task decides: an asset would fire on every success."""
-    return AssetAlias(f"changes of curated.{target.name}")
+def producing(pipeline: Pipeline, target: Target) -> dict[str, Any]:
+    """The options of a task that writes the target, and calls `report_writes`.
+
+    Airflow lists it as a producer of its outlet, and sends an event for each outlet that it has when it succeeds. So
+    the running task gives its outlet up, and takes it back if there is something to report.
+    """
+
+    def give_up_outlet(context: Context) -> None:
+        context["task"].outlets = [each for each in context["task"].outlets if each != asset(target)]
+
+    return {
+        "outlets": [asset(target)],
+        "on_execute_callback": give_up_outlet,
+        "on_success_callback": _confirm_report(pipeline, target),
+    }
 
 
 def report_writes(context: Context, warehouse: Warehouse, target: Target, counts: Counts) -> None:
@@ -30,17 +43,17 @@ def report_writes(context: Context, warehouse: Warehouse, target: Target, counts
         count(warehouse.pipeline, f"{target.name}.{name}", amount)
     if unreported := unreported_writes(warehouse.connection, target):
         written, last = unreported
-        extra = asdict(written) | {"written_at": last.isoformat()}
-        context["outlet_events"][outlet(target)].add(asset(target), extra=extra)
+        context["task"].outlets = [*context["task"].outlets, asset(target)]
+        context["outlet_events"][asset(target)].extra = asdict(written) | {"written_at": last.isoformat()}
 
 
-def confirm_report(pipeline: Pipeline, target: Target) -> Callable[[Context], None]:
+def _confirm_report(pipeline: Pipeline, target: Target) -> Callable[[Context], None]:
     """The success callback of a task that reports writes. Airflow stores an event only with its task's success."""
 
     def confirm(context: Context) -> None:
-        events = context["outlet_events"][outlet(target)].asset_alias_events
-        if events and _success_is_stored(context):
-            written_at = datetime.fromisoformat(str(events[-1].extra["written_at"]))
+        extra = context["outlet_events"][asset(target)].extra
+        if extra and _success_is_stored(context):
+            written_at = datetime.fromisoformat(str(extra["written_at"]))
             with open_warehouse(pipeline) as warehouse:
                 mark_reported(warehouse.connection, target, written_at)
 

@@ -131,7 +131,7 @@ def tables_to_read(
 
 def replay_waiting(warehouse: Warehouse, before: Before, run: Run, track: Track) -> int:
     """Stage again what the old declaration refused, or took only in part. Returns the number of messages."""
-    messages = sum(replay_quarantined(warehouse, reason, run, track) for reason in ("unsupported", "malformed"))
+    messages = sum(replay_quarantined(warehouse, each, run, track).messages for each in ("unsupported", "malformed"))
     if since := before.history_lacks_since:
         [(landed,)] = warehouse.execute(
             "select min(landed_at) from cdc.batches where pipeline = %(pipeline)s and staged_at >= %(since)s",

@@ -9,8 +9,10 @@ from kdscdc import flow
 from kdscdc.changes.sets import targets_behind
 from kdscdc.curation.curate import drain
 from kdscdc.curation.editing.edit import apply_edit
+from kdscdc.curation.refreshing.backlog import has_rows
 from kdscdc.curation.refreshing.refresh import refresh_table
 from kdscdc.curation.refreshing.selection import Selection, portions, tenants_of
+from kdscdc.curation.repairing import should_be_right
 from kdscdc.curation.store.lookups import drop_unread_lookups
 from kdscdc.curation.store.registry import stale_tables
 from kdscdc.curation.store.tables import drop_leftovers, open_table
@@ -87,7 +89,10 @@ def refresh(
         _forget_old_editions(warehouse, swapped)
         return replace(finish_refresh(warehouse, target, selection, run, swapped[target.name]), swapped=swapped)
     with recorded_failures(warehouse.connection, target, run):
-        counts = refresh_table(open_table(warehouse, target), selection, run, attempt, track)
+        table = open_table(warehouse, target)
+        # A backlog goes first, so that no repair has much to catch up on.
+        counts = _catch_up(warehouse, target, run) if should_be_right(table) and has_rows(table) else Counts()
+        counts += refresh_table(table, selection, run, attempt, track)
     return finish_refresh(warehouse, target, selection, run, counts)
 
 

@@ -1,17 +1,19 @@
 """Staging messages again, from landing or from quarantine. The queue is never read."""
 
+import itertools
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from kdscdc import flow
 from kdscdc.changes.sets import keys_of_run
-from kdscdc.curation.curate import curate
+from kdscdc.curation.curate import curate_replay
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.errors import KdscdcError
 from kdscdc.intake.batches import Batch, batches_landed_between, grouped
-from kdscdc.intake.landing import has_dropped_day
+from kdscdc.intake.landing import has_dropped_day, split_arrival
 from kdscdc.progress import Track, untracked
 from kdscdc.repair.misread import withdraw_misread_rows
 from kdscdc.repair.retention import oldest_kept_day
@@ -20,6 +22,12 @@ from kdscdc.routing.unresolved import revive_exhausted
 from kdscdc.staging.apply import Pass
 from kdscdc.staging.messages import stage_batches, stage_messages
 from kdscdc.staging.records import quarantine
+
+
+class Replayed(NamedTuple):
+    messages: int
+    failed: int
+    """How many of them could not be applied this time either."""
 
 
 def batches_between(warehouse: Warehouse, since: datetime | None, until: datetime | None) -> list[Batch]:
@@ -55,19 +63,35 @@ def replay_batches(
     return sum(stage_batches(warehouse, group, run, why) for group in groups)
 
 
+def quarantined_of(warehouse: Warehouse, batches: Sequence[Batch]) -> int:
+    """How many messages of these batches are in quarantine."""
+    ids = {batch.id for batch in batches}
+    arrivals = warehouse.execute("select arrival from cdc.quarantine where pipeline = %(pipeline)s")
+    return sum(split_arrival(arrival)[0] in ids for (arrival,) in arrivals)
+
+
 def replay_quarantined(
     warehouse: Warehouse, reason: str, run: Run, track: Track = untracked, why: Pass = Pass.REPLAY
-) -> int:
-    """Stage quarantine's own copies again. Those that fail again stay. Returns how many were tried."""
+) -> Replayed:
+    """Stage quarantine's own copies again. Those that fail again stay."""
     if reason == "retries_exhausted":
-        with warehouse.pipeline_transaction():
-            revived = revive_exhausted(warehouse)
-        retry_due(warehouse, run)
-        return revived
+        return _retry_exhausted(warehouse, run)
     groups = quarantine.ids_by_batch(warehouse, reason)
     for ids in track(groups, f"Replaying {warehouse.pipeline.name}"):
         stage_messages(warehouse, partial(quarantine.read_messages, warehouse.connection, ids), run, why)
-    return sum(map(len, groups))
+    tried = list(itertools.chain(*groups))
+    [(failed,)] = warehouse.execute("select count(*) from cdc.quarantine where id = any(%(ids)s)", ids=tried)
+    return Replayed(len(tried), failed)
+
+
+def _retry_exhausted(warehouse: Warehouse, run: Run) -> Replayed:
+    with warehouse.pipeline_transaction():
+        revived = revive_exhausted(warehouse)
+        [(revived_at,)] = warehouse.execute("select now()")
+    retry_due(warehouse, run)
+    still = "select count(*) from cdc.unresolved where pipeline = %(pipeline)s and first_seen_at = %(at)s"
+    [(failed,)] = warehouse.execute(still, at=revived_at)
+    return Replayed(revived, failed)
 
 
 def curate_replayed(warehouse: Warehouse, run: Run, track: Track = untracked) -> flow.Report:
@@ -75,5 +99,5 @@ def curate_replayed(warehouse: Warehouse, run: Run, track: Track = untracked) ->
     report, changed, pipeline = flow.Report(), keys_of_run(warehouse, run), warehouse.pipeline
     for target in track(list(pipeline.targets.values()), f"Curating {pipeline.name}") if changed.set_ids else ():
         with report.attempt(warehouse.connection, target):
-            report.counts[target.name] = curate(warehouse, target, changed, run, other_sets=False).counts
+            report.counts[target.name] = curate_replay(warehouse, target, changed, run).counts
     return flow.finish(warehouse, run, report)

@@ -27,7 +27,6 @@ from kdscdc.staging.records.source_databases import (
 )
 from kdscdc.staging.rules.log_restarts import record_restarts, watch_log
 from kdscdc.staging.stage import stage
-from kdscdc.staging.store.history import event_ids
 
 
 def stage_batches(warehouse: Warehouse, batch_ids: Sequence[int], run: Run, why: Pass = Pass.FIRST) -> int:
@@ -92,13 +91,15 @@ def _record_log_restarts(
 
 
 def _touch(touched: OpenSet, tables: Sequence[TableEvents], outcomes: Outcomes) -> None:
-    """Put every row that a replay names in a set of its own, changed or not, so that its targets are repaired."""
+    """Put every row that a replay names in a set of its own, changed or not, so that its targets are repaired.
+
+    The set is never pending: it is no change, and a live run that took it would hide the repairs.
+    """
     for each in tables:
         recording, table = touched.recording(each.source_database), touched.warehouse.pipeline.tables[each.table]
-        stored = [event for event in each.events if event.key and event.arrival in outcomes.events]
-        reroute(recording, table, table.key, {event.key for event in stored}, touch=True)
-        in_history = {(*one.key, id_) for one in stored if table.history and one.values for id_ in event_ids(one)}
-        touch_history(recording, table, (*table.key, "event_id"), list(in_history))
+        keys = {event.key for event in each.events if event.key and event.arrival in outcomes.events}
+        reroute(recording, table, table.key, keys, touch=True)
+        touch_history(recording, table, table.key, list(keys))
 
 
 def _settle(warehouse: Warehouse, landed: Sequence[Landed], outcomes: Outcomes, why: Pass) -> None:

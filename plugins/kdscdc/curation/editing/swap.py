@@ -19,6 +19,7 @@ from kdscdc.curation.steps.built import stored_plan
 from kdscdc.curation.store import registry, steps
 from kdscdc.curation.store.registry import TargetLayout
 from kdscdc.curation.store.tables import CuratedTable, describe_table, forget_table, wanted_indexes
+from kdscdc.curation.store.tampering import layout_as_it_stands
 from kdscdc.curation.store.tenant_access import fit_access
 from kdscdc.curation.writing import journal, set_aside
 from kdscdc.curation.writing.guard import RowError
@@ -60,6 +61,7 @@ class Edit:
     def of(cls, target: Target, shadow: CuratedTable) -> "Edit":
         found = registry.registration(shadow.connection, target.name)
         old = found.layout if found and table_exists(shadow.connection, name("curated", target.name)) else None
+        old = old and layout_as_it_stands(shadow.connection, target.name, old)
         return cls(target, shadow, old, keeps_table=bool(old and old.has_shape_of(shadow.layout)))
 
     @property

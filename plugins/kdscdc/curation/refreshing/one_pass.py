@@ -3,11 +3,11 @@
 import logging
 
 from kdscdc.changes import sets
+from kdscdc.curation.refreshing.backlog import has_rows
 from kdscdc.curation.refreshing.selection import source_databases_of
-from kdscdc.curation.scopes.copied_companies import awaits_remapping
+from kdscdc.curation.repairing import repairing
 from kdscdc.curation.scopes.scope import ScopeKey
 from kdscdc.curation.scopes.waiting import waiting_for
-from kdscdc.curation.statements.target_inputs import place_of
 from kdscdc.curation.store import registry
 from kdscdc.curation.store.partitions import make_room
 from kdscdc.curation.store.tables import CuratedTable
@@ -17,23 +17,9 @@ from kdscdc.curation.writing.journal import Counts
 from kdscdc.curation.writing.writes import Writer, target_transaction
 from kdscdc.db.connection import SERVERS_LIMITS, describe, retry_conflicts
 from kdscdc.db.locks import locked_transaction, target_lock
-from kdscdc.db.quoting import name
 from kdscdc.db.runs import Run
 
 logger = logging.getLogger(__name__)
-
-_ROWS_A_PENDING_KEY = 2
-
-
-def is_cheap_to_build(table: CuratedTable, pending_keys: int) -> bool:
-    """Whether the target is empty, and most rows of its inputs are among its pending changes anyway."""
-    if has_rows(table) or awaits_remapping(table.warehouse, table.target):
-        return False
-    most_rows = _ROWS_A_PENDING_KEY * pending_keys
-    probes = (
-        f"select from {place_of(each, table.target).table} offset %(rows)s limit 1" for each in table.target.reads
-    )
-    return not any(table.warehouse.execute(probe, rows=most_rows).rowcount for probe in probes)
 
 
 def build_in_one_pass(table: CuratedTable, run: Run, wait: float | None) -> Counts | None:
@@ -51,11 +37,6 @@ def build_in_one_pass(table: CuratedTable, run: Run, wait: float | None) -> Coun
     return None
 
 
-def has_rows(table: CuratedTable) -> bool:
-    query = f"select from {name('curated', table.target.name)} limit 1"
-    return bool(table.connection.execute(query, {}, prepare=False).rowcount)
-
-
 @retry_conflicts
 def _build(table: CuratedTable, run: Run, wait: float | None) -> Counts | None:
     warehouse, connection, target = table.warehouse, table.connection, table.target
@@ -64,8 +45,9 @@ def _build(table: CuratedTable, run: Run, wait: float | None) -> Counts | None:
             return None
         waiting = waiting_for(connection, target)
         writer = Writer.beside(table, set_id, waiting, applied=waiting.sets)
-        for source_database in source_databases_of(warehouse, target):
-            writer.write_from(table, source_database, target.whole, [ScopeKey(())])
+        with repairing(writer, writes_all=True):
+            for source_database in source_databases_of(warehouse, target):
+                writer.write_from(table, source_database, target.whole, [ScopeKey(())])
         if started := sets.unstarted_databases(warehouse, target):
             registry.mark_started(connection, target, started)
         set_aside.forget_target(connection, target.name)

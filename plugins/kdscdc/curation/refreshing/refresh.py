@@ -5,10 +5,12 @@ from datetime import datetime
 
 from more_itertools import chunked, unique_everseen
 
+from kdscdc.curation.refreshing.backlog import has_rows
 from kdscdc.curation.refreshing.drift import Difference, differences
-from kdscdc.curation.refreshing.one_pass import build_in_one_pass, has_rows
+from kdscdc.curation.refreshing.one_pass import build_in_one_pass
 from kdscdc.curation.refreshing.refresh_progress import RefreshProgress, progress_id
 from kdscdc.curation.refreshing.selection import Portion, Selection, portions
+from kdscdc.curation.repairing import repairing
 from kdscdc.curation.scopes.starts import Starts
 from kdscdc.curation.scopes.waiting import waiting_for
 from kdscdc.curation.steps.built import stored_plan
@@ -59,7 +61,7 @@ def _refresh_by_select(table: CuratedTable, selection: Selection, run: Run, atte
     for portion in track(waiting, target.name):
         found = _once_for_each_wide_scope(table, differences(table, portion, selection))
         for chunk in chunked(found, CHUNK_ROWS):
-            counts += _repair(table, _starts(table, portion, chunk), run)
+            counts += _repair(table, _starts(table, portion, chunk, selection), run)
         progress.add(portion)
     for source_database in set_aside.source_databases(connection, target):
         # A scope that works again may give no row, and is then no difference.
@@ -118,9 +120,10 @@ def _once_for_each_wide_scope(table: CuratedTable, found: Iterable[Difference]) 
     return unique_everseen(found, key=lambda each: _narrowest(table, each))
 
 
-def _starts(table: CuratedTable, portion: Portion, chunk: list[Difference]) -> Starts:
+def _starts(table: CuratedTable, portion: Portion, chunk: list[Difference], selection: Selection) -> Starts:
     starts = Starts(portion.source_database, repair=True)
-    is_placed = table.target.anchor and all(each.partition_value for each in chunk)
+    # A row may have been moved out of the selection, and is then no difference that says where it is.
+    is_placed = table.target.anchor and selection == Selection() and all(each.partition_value for each in chunk)
     for difference in chunk:
         scope, values = _narrowest(table, difference)
         if is_placed:
@@ -136,6 +139,7 @@ def _repair(table: CuratedTable, starts: Starts, run: Run) -> Counts:
     with target_transaction(table, run, wait=None) as set_id:
         writer = Writer.beside(table, set_id, waiting_for(table.connection, table.target), applied=())
         writer.apply_changes(())
-        writer.apply(starts)
+        with repairing(writer):
+            writer.apply(starts)
         writer.record(run)
     return writer.counts

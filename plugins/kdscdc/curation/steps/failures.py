@@ -36,12 +36,12 @@ def steps_errors() -> Iterator[None]:
 @contextmanager
 def all_or_nothing(writer: Writer) -> Iterator[None]:
     """Work on steps that leaves nothing written, and nothing counted, unless it all succeeds."""
-    counts, with_set_aside = writer.counts, set(writer.with_set_aside)
+    counts, with_set_aside, causes = writer.counts, set(writer.with_set_aside), writer.causes.copy()
     try:
         with steps_errors(), writer.table.connection.transaction():
             yield
     except KdscdcError:
-        writer.counts, writer.with_set_aside = counts, with_set_aside
+        writer.counts, writer.with_set_aside, writer.causes = counts, with_set_aside, causes
         raise
 
 

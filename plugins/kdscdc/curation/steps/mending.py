@@ -3,8 +3,10 @@
 import logging
 from contextlib import suppress
 
+from kdscdc.curation.repairing import repairing
+from kdscdc.curation.scopes.copied_companies import awaits_remapping
 from kdscdc.curation.scopes.waiting import waiting_for
-from kdscdc.curation.steps.building import build_steps, split_target, write_by_steps, write_rest
+from kdscdc.curation.steps.building import build_steps, write_by_steps, write_rest
 from kdscdc.curation.steps.built import kept_plan, stored_plan
 from kdscdc.curation.steps.choice import plan_by_data
 from kdscdc.curation.steps.damage import can_compare_terms, damage_of
@@ -17,7 +19,7 @@ from kdscdc.curation.writing.journal import Counts
 from kdscdc.curation.writing.writes import Writer
 from kdscdc.db.locks import locked_transaction, target_lock
 from kdscdc.db.runs import Run
-from kdscdc.declarations.plans import may_have_plans
+from kdscdc.declarations.plans import Plan, may_have_plans
 
 logger = logging.getLogger(__name__)
 
@@ -35,20 +37,31 @@ def split_if_large(table: CuratedTable, run: Run) -> None:
 
 def split_by_data(table: CuratedTable, run: Run, wait: float | None) -> Counts | None:
     """Build the steps that the staged rows call for. None if they call for none, or if those fail."""
-    return split_target(table, plan, run, wait) if (plan := plan_by_data(table)) else None
+    return _build_anew(table, plan, run, wait) if (plan := plan_by_data(table)) else None
+
+
+def _build_anew(table: CuratedTable, plan: Plan, run: Run, wait: float | None, by_steps: bool = False) -> Counts | None:
+    """Give the target new steps. What is pending is first applied `by_steps` that it has, or else by its SELECT."""
+
+    def build(writer: Writer) -> None:
+        with all_or_nothing(writer), repairing(writer, stored_plan(table) if by_steps else None, writes_all=True):
+            build_steps(writer, plan)
+
+    return None if awaits_remapping(table.warehouse, table.target) else write_by_steps(table, run, wait, build)
 
 
 def refresh_by_steps(table: CuratedTable, run: Run) -> Counts | None:
-    """Write the whole target from its steps, which are built anew unless they are sound. None if it then has none.
-
-    Pending sets may stay so.
-    """
+    """Write the whole target from its steps, which are built anew unless they are sound. None if it then has none."""
     if not (built := stored_plan(table)):
         return None
     if damage := damage_of(table):
         logger.warning("The steps of %s are built anew, because %s", table.target.name, damage)
     if damage or not can_compare_terms(table.connection, built):
-        return split_target(table, built.plan, run, wait=None)
+        return _build_anew(table, built.plan, run, None, by_steps=not damage)
+
+    def repair(writer: Writer) -> None:
+        with all_or_nothing(writer), repairing(writer, stored_plan(table)):
+            rewrite(writer)
 
     def rewrite(writer: Writer) -> None:
         """If rows fail, the steps must be as current as the SELECT that then writes those rows."""
@@ -58,7 +71,7 @@ def refresh_by_steps(table: CuratedTable, run: Run) -> Counts | None:
                 return write_rest(StepWriter(writer, now), (), is_strict=True)
         return build_steps(writer, built.plan)
 
-    return write_by_steps(table, run, None, rewrite)
+    return write_by_steps(table, run, None, repair)
 
 
 def drop_outdated_steps(table: CuratedTable) -> None:

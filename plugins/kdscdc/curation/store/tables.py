@@ -18,6 +18,7 @@ from kdscdc.curation.store.layouts import layout_of, starts_with_rows
 from kdscdc.curation.store.long_keys import indexes_beside_key
 from kdscdc.curation.store.lookups import drop_unread_lookups, sync_lookups
 from kdscdc.curation.store.registry import TargetLayout
+from kdscdc.curation.store.tampering import layout_as_it_stands
 from kdscdc.curation.store.tenant_access import fit_access
 from kdscdc.curation.vetting.refusals import select_refusal
 from kdscdc.curation.writing import journal, set_aside
@@ -257,7 +258,7 @@ def _fit(warehouse: Warehouse, target: Target) -> bool:
         found = registry.registration(connection, target.name)
     if not found:
         _create(table)
-    elif not found.layout.has_shape_of(table.layout):
+    elif not layout_as_it_stands(connection, target.name, found.layout).has_shape_of(table.layout):
         registry.mark_outdated(connection, target)
         return False
     sync_indexes(

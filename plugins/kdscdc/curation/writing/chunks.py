@@ -12,6 +12,7 @@ from kdscdc.curation.store.long_keys import allow_long_keys
 from kdscdc.curation.store.null_keys import allow_null
 from kdscdc.curation.store.partitions import make_room
 from kdscdc.curation.store.tables import CuratedTable
+from kdscdc.curation.store.tampering import blamed
 from kdscdc.curation.writing.guard import NULL_VALUE, REPEATED_KEY, TOO_LARGE, RowError, guarded
 from kdscdc.curation.writing.journal import Counts
 from kdscdc.db.bound_rows import bind_columns, bind_rows
@@ -64,7 +65,7 @@ class ChunkWriter:
                     made_nullable.add(error.column)
                 elif error.state == TOO_LARGE and allow_long_keys(self.table.connection, sql.target, sql.layout.types):
                     continue
-                elif take_over and error.state not in (NULL_VALUE, TOO_LARGE):
+                elif take_over and error.state not in (NULL_VALUE, TOO_LARGE, REPEATED_KEY):
                     # These keys' own rows were computed before. It is the scope that holds their key that fails.
                     raise RowError(REPEATED_KEY) from None
                 else:
@@ -76,8 +77,9 @@ class ChunkWriter:
         try:
             return self._run(sql.write(repair=True, emptied=True), parameters, 0)
         except RowError as error:
+            cause = blamed(self.table.connection, sql.target, error)
             raise KdscdcError(
-                f"Target {sql.target.name} cannot remove rows that it set aside: {error}. See to its table's triggers."
+                f"Target {sql.target.name} cannot remove rows that it set aside: {cause}. See to its table's triggers."
             ) from None
 
     def _bind(self, chunk: Sequence[ScopeKey]) -> tuple[TargetSql, dict[str, Any]]:

@@ -26,6 +26,8 @@ _LACKING_TERM = "22K02"
 """Raised by the statement that keeps a step."""
 _STATES_OF_ROWS = ("0A", "20", "21", "22", "23", "2F", "38", "39", "54", "P0", "XX000")
 _CALL = "select result, failure from cdc.guarded(%s, %s, %s, %s)"
+_ONLY_ODD_DATES = "only_odd_dates"
+"""The engine's own check, which fails for a month that has no partition yet."""
 _SPLIT = 8
 Item = TypeVar("Item")
 
@@ -33,9 +35,18 @@ Item = TypeVar("Item")
 class RowError(KdscdcError):
     """A statement failed because of some row. It says why in words that hold no value."""
 
-    def __init__(self, state: str, column: str = "") -> None:
-        self.state, self.column = state, column
+    def __init__(
+        self, state: str, column: str = "", table: str = "", constraint: str = "", functions: Sequence[str] = ()
+    ) -> None:
+        self.state, self.column, self.table, self.constraint = state, column, table, constraint
+        self.functions = functions
+        """What may have been running. Any text can be among these, so they are only for looking names up."""
         super().__init__(f"{self._words()} (SQLSTATE {state})")
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """What errors with one cause have in common."""
+        return self.state, self.column, self.constraint, *self.functions
 
     def _words(self) -> str:
         if self.state == NULL_VALUE and self.column:
@@ -95,14 +106,19 @@ def _prepared(statement: str) -> tuple[str, str, list[str]]:
     return f"kdscdc_{hashlib.sha256(text.encode()).hexdigest()[:24]}", text, names
 
 
-def _results(rows: list[tuple[Any, list[str] | None]]) -> list[Any]:
+def _results(rows: list[tuple[Any, list[Any] | None]]) -> list[Any]:
     if rows and (failure := rows[0][1]):
-        state, message, column, table = failure
+        state, message, column, table, constraint, functions = failure
         # A table's own check or foreign key is no fault of the SELECT. Its message names it, and quotes no value.
         is_constraint = table and state.startswith("23") and state not in (NULL_VALUE, REPEATED_KEY)
+        if is_constraint and constraint not in ("", _ONLY_ODD_DATES):
+            raise KdscdcError(
+                f"The constraint {constraint}, which is none of kdscdc's, keeps curated.{table} from being written: "
+                f"{message}. Drop or change it, or mend the rows that break it at the source."
+            )
         if is_constraint or (not state.startswith(_STATES_OF_ROWS) and _is_known(state)):
             raise _error_class(state)(message)
-        raise RowError(state, column)
+        raise RowError(state, column, table, constraint, functions)
     return [result for result, _ in rows]
 
 

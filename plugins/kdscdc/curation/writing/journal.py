@@ -7,6 +7,7 @@ from datetime import date, datetime
 
 import psycopg
 
+from kdscdc.curation.store.tampering import naming_tampering
 from kdscdc.db.connection import Connection, translated_errors
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
@@ -39,10 +40,25 @@ class Counts:
         )
 
 
-def record_success(connection: Connection, target: Target, run: Run, counts: Counts, is_by_steps: bool = False) -> None:
+def record_success(
+    connection: Connection, target: Target, run: Run, counts: Counts, is_by_steps: bool = False, repaired: int = 0
+) -> None:
     """Record a curation, before its sets count as applied. One that was not by steps makes any steps outdated."""
     own = {"target": target.name, "unreported": bool(counts.written) and not target.check, "by_steps": is_by_steps}
-    connection.execute(_sql("record"), vars(run) | vars(counts) | own)
+    connection.execute(_sql("record"), vars(run) | vars(counts) | own | {"repaired": repaired})
+
+
+def repaired_rows(warehouse: Warehouse, run: Run, since: datetime | None = None) -> dict[str, int]:
+    """By target, the rows that the run has repaired in all its attempts. A cleared run keeps its id, hence `since`."""
+    targets = [target.name for target in warehouse.pipeline.own_targets]
+    found = warehouse.execute(
+        "select target, sum(repaired)::bigint from cdc.curations where target = any(%(targets)s) and repaired > 0 "
+        "and (dag_id, run_id) = (%(dag_id)s, %(run_id)s) and (finished_at >= %(since)s) is not false group by target",
+        targets=targets,
+        since=since,
+        **vars(run),
+    )
+    return dict.fromkeys(targets, 0) | dict(found.fetchall())
 
 
 def unreported_writes(connection: Connection, target: Target) -> tuple[Counts, datetime] | None:
@@ -80,7 +96,7 @@ def record_failure(connection: Connection, target: Target, run: Run, error: str)
 @contextmanager
 def recorded_failures(connection: Connection, target: Target, run: Run) -> Iterator[None]:
     try:
-        with translated_errors(f"Target {target.name}"):
+        with translated_errors(f"Target {target.name}"), naming_tampering(connection, target):
             yield
     except BusyError:
         raise

@@ -7,7 +7,6 @@ from datetime import datetime
 
 import msgspec
 
-from kdscdc.curation.writing.guard import RowError
 from kdscdc.db.bound_rows import bind_rows, given, numbered
 from kdscdc.db.connection import Connection
 from kdscdc.declarations.targets import Target
@@ -15,7 +14,8 @@ from kdscdc.lineage.indexing import is_spelled_variously
 
 Columns = tuple[str, ...]
 Values = tuple[str | None, ...]
-Failures = Sequence[tuple[Values, RowError]]
+Failures = Sequence[tuple[Values, str, str]]
+"""Each with its SQLSTATE, and its cause in words."""
 _MOST_RETRIED = 200
 _LONGEST_VALUE = 80
 
@@ -51,7 +51,7 @@ class SetAside:
             "insert into cdc.set_aside (target, source_database, scope_columns, digest, scope, state, cause) "
             "values (%s, %s, %s, %s, %s, %s, %s) on conflict (target, source_database, digest) "
             "do update set state = excluded.state, cause = excluded.cause, tried_at = excluded.tried_at",
-            [(*own, self._digest(scope, values), list(values), error.state, str(error)) for values, error in failures],
+            [(*own, self._digest(scope, values), list(values), state, cause) for values, state, cause in failures],
         )
 
     def release(self, scope: Columns, values: Iterable[Values]) -> int:

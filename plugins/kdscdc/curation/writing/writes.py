@@ -1,6 +1,8 @@
 """Recomputing scopes and writing the rows that differ."""
 
 import itertools
+import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +21,7 @@ from kdscdc.curation.scopes.starts import Starts, gather_starts
 from kdscdc.curation.scopes.waiting import Waiting
 from kdscdc.curation.store import registry
 from kdscdc.curation.store.tables import CuratedTable, require_same_edition
+from kdscdc.curation.store.tampering import blamed, failure_of
 from kdscdc.curation.writing import journal
 from kdscdc.curation.writing.chunks import ChunkWriter
 from kdscdc.curation.writing.guard import REPEATED_KEY, RowError
@@ -29,6 +32,8 @@ from kdscdc.db.locks import locked_snapshot, target_lock
 from kdscdc.db.quoting import name
 from kdscdc.db.runs import Run
 from kdscdc.lineage.results import Scope
+
+logger = logging.getLogger(__name__)
 
 MOST_VACATED = 2000
 Failed = list[tuple[ScopeKey, RowError]]
@@ -54,6 +59,10 @@ class Writer:
     released: int = 0
     """How many set-aside scopes have returned."""
     is_by_steps: bool = False
+    repaired: int = 0
+    """How many of its writes no pending change explains: see `repairing`."""
+    causes: Counter[str] = field(default_factory=Counter)
+    """How many scopes it has set aside, by cause."""
     _overwritten: set[str] = field(default_factory=set)
     """The source databases in which a write by another scope may have mended what is set aside."""
 
@@ -86,6 +95,8 @@ class Writer:
 
     def apply_changes(self, changes: Iterable[Change], *, repair: bool = False, share: Share | None = None) -> None:
         if repair:
+            # A damaged row may be in any partition.
+            self.vacated = None
             changes = (msgspec.structs.replace(change, are_new=False) for change in changes)
         for starts in gather_starts(self.table, itertools.chain(changes, self.vacated or ())):
             starts.repair |= repair
@@ -177,7 +188,11 @@ class Writer:
             self._put_aside(starts, scope, failed, kept=set(values))
 
     def _put_aside(self, starts: Starts, scope: Scope, failed: Failed, kept: set[Values]) -> None:
-        self._set_aside(starts.source_database).add(scope.columns, [(key.values, error) for key, error in failed])
+        alike = {error.kind: error for _, error in failed}
+        causes = {kind: blamed(self.table.connection, self.table.target, error) for kind, error in alike.items()}
+        failures = [(key.values, error.state, causes[error.kind]) for key, error in failed]
+        self._set_aside(starts.source_database).add(scope.columns, failures)
+        self.causes.update(cause for _, _, cause in failures)
         self.with_set_aside.add(starts.source_database)
         self.counts += Counts(keys_in=len(failed))
         if to_empty := [key for key, _ in failed if key.values not in kept]:
@@ -192,7 +207,11 @@ class Writer:
         return SetAside(self.table.connection, self.table.target, source_database)
 
     def record(self, run: Run) -> None:
-        journal.record_success(self.table.connection, self.table.target, run, self.counts, self.is_by_steps)
+        target = self.table.target
+        journal.record_success(self.table.connection, target, run, self.counts, self.is_by_steps, self.repaired)
+        for cause, scopes in self.causes.items():
+            text = "Target %s set aside %d of its scopes, for which %s. `kdscdc status` names them."
+            logger.warning(text, target.name, scopes, failure_of(cause))
 
 
 def _vacated(table: CuratedTable, unapplied: Sequence[int]) -> list[Change] | None:

@@ -43,8 +43,8 @@ def quarantine_remedy(pipeline: Pipeline, reason: str) -> str:
             f"incremental snapshot of Debezium's. Then run {command('quarantine discard', **chosen)}."
         )
     return (
-        f"See {listing}, mend the cause, then run {replay}. "
-        f"To give them up instead, run {command('quarantine discard', **chosen)}."
+        f"See {listing}, and mend the cause. If that edits the pipeline's file, run {command('db upgrade')}. "
+        f"Then run {replay}. To give them up instead, run {command('quarantine discard', **chosen)}."
     )
 
 

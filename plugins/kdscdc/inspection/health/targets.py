@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from kdscdc.curation.store.registry import fitting_error, stale_tables, taken_names, undeclared_names
+from kdscdc.curation.store.tampering import failure_of, is_of_the_table, tampered_tables
 from kdscdc.curation.vetting.refusals import mixing_refusal
 from kdscdc.curation.writing import set_aside
 from kdscdc.db.warehouse import Warehouse
@@ -28,8 +29,10 @@ def stale_remedy(pipeline: Pipeline, target: Target | None, stale: Collection[Ta
     return f"{pipeline.dag_prefix}_health triggers the rebuild. Or run {refresh}."
 
 
-def set_aside_remedy(target: Target) -> str:
+def set_aside_remedy(target: Target, cause: str = "") -> str:
     refresh = command("refresh", target=target.name, pipeline=target.pipeline)
+    if is_of_the_table(cause):
+        return f"That is none of kdscdc's. Drop or change it, and run {refresh}."
     return f"Mend the rows at the source, and they return by themselves. Or mend {target.file.name}, and run {refresh}."
 
 
@@ -44,14 +47,17 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
             f"{sweep}, after {duration(sweep.seconds)}.",
             f"Each run does a part. {backlog_remedy(pipeline)}",
         )
+    tampered = tampered_tables(warehouse.connection, list(pipeline.targets))
     for name, target in pipeline.targets.items():
         figures = status.targets[name]
         limit = pipeline.settings.max_lag_seconds + pipeline.settings.schedule_gap_seconds + target.window_seconds
         if refusal := mixing_refusal(target):
             remedy = f"Its table keeps the rows that it had. {command('db upgrade')} then rebuilds it."
             yield Problem(True, refusal, remedy, targets=[name])
+        elif name in tampered:
+            yield Problem(True, str(tampered[name]), f"Run {command('db upgrade')}, which restores it.", targets=[name])
         elif error := (target in stale and fitting_error(warehouse.connection, target)) or figures.error:
-            remedy = f"Mend its SELECT. The next run of {pipeline.live_dag_id} catches up."
+            remedy = f"Once that is mended, the next run of {pipeline.live_dag_id} catches up."
             if target in stale:
                 remedy = f"Its table stays as it is. Mend the cause, and run {command('db upgrade')}."
             yield Problem(True, error, remedy, targets=[name])
@@ -124,9 +130,9 @@ def _set_aside(warehouse: Warehouse, target: Target) -> Iterator[Problem]:
     for each in causes:
         yield Problem(
             True,
-            f"Target {target.name} has set aside {each.scopes:,} of its scopes, for which its SELECT fails with "
-            f"{each.cause}: {listed(each.examples, each.scopes)}. {effect}.",
-            set_aside_remedy(target),
+            f"Target {target.name} has set aside {each.scopes:,} of its scopes, for which "
+            f"{failure_of(each.cause)}: {listed(each.examples, each.scopes)}. {effect}.",
+            set_aside_remedy(target, each.cause),
             Loss(f"set-aside:{target.name}", each.newest),
             targets=[target.name],
         )

@@ -8,6 +8,7 @@ from functools import cached_property
 from kdscdc.changes.changed_keys import Change
 from kdscdc.changes.sets import pending_changes_of
 from kdscdc.curation.refreshing.drift import pending_scopes, unfinished_work
+from kdscdc.curation.store.tampering import failure_of
 from kdscdc.curation.writing.journal import last_error
 from kdscdc.curation.writing.set_aside import SetAside, keeps_last_good_rows, shown
 from kdscdc.declarations.tables import Input
@@ -164,9 +165,10 @@ class Judge:
         scopes = list(dict.fromkeys(scopes))
         causes = {columns: listing.causes(columns) for columns in {columns for columns, _ in scopes}}
         for columns, values in (each for each in scopes if each[1] in causes[each[0]]):
+            cause = causes[columns][values]
             kept = " It keeps its last good rows." if keeps_last_good_rows(columns) else ""
-            why = f"The SELECT fails with {causes[columns][values]} for {self._named((columns, values))}.{kept}"
-            return Judgement(Verdict.set_aside, why, set_aside_remedy(self._target))
+            why = f"T{failure_of(cause, 'the SELECT')[1:]} for {self._named((columns, values))}.{kept}"
+            return Judgement(Verdict.set_aside, why, set_aside_remedy(self._target, cause))
         return None
 
     def _is_pending(self, scopes: Iterable[ScopeValue]) -> bool:

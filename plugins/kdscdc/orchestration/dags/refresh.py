@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from kdscdc.curation.editing.preview import preview_edit
 from kdscdc.curation.refreshing.selection import Selection
+from kdscdc.curation.writing.journal import repaired_rows
 from kdscdc.db.editions import editions_of
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.stopped import StoppedTarget
@@ -123,9 +124,8 @@ def _rebuild_checks_after(prepared: Any, refreshed: Sequence[Any], pipeline: Pip
 def _refresh(pipeline: Pipeline, target: Target) -> Any:
     @task(
         task_id=f"refresh_{target.name}",
-        outlets=[signals.outlet(target)],
         multiple_outputs=False,
-        on_success_callback=signals.confirm_report(pipeline, target),
+        **signals.producing(pipeline, target),
         **after_upstream(target),
     )
     def refresh() -> dict[str, int]:
@@ -155,7 +155,8 @@ def _refresh(pipeline: Pipeline, target: Target) -> Any:
             attempt = f"{run.run_id} {clear_number(context)}"
             done = refreshing.refresh(warehouse, target, selection, run, attempt, logged)
             signals.report_writes(context, warehouse, target, done.counts)
-        logger.info("%s: %d rows differed, and are repaired. %s", target.name, done.counts.written, done)
+            repaired = repaired_rows(warehouse, run, context["dag_run"].start_date)[target.name]
+        logger.info("%s: repaired %d rows. With changes that were pending: %s", target.name, repaired, done)
         return asdict(done.counts)
 
     return refresh()

@@ -7,6 +7,7 @@ from airflow.sdk import DAG, Context, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from kdscdc import flow
+from kdscdc.curation.writing.journal import repaired_rows
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.errors import KdscdcError
 from kdscdc.orchestration.context import is_backfill, is_scheduled, run_of
@@ -65,7 +66,6 @@ def replay_dag(dag_id: str, pipeline: Pipeline) -> DAG:
                 except KdscdcError as error:
                     raise AirflowFailException(str(error)) from None
                 if not interval:
-                    # Not in a replay, whose report would count the live batches that it staged as repairs.
                     flow.upsert_relations(warehouse, run)
                 messages = replay_batches(warehouse, batches, run)
                 logger.info("Replayed %d messages of %d batches", messages, len(batches))
@@ -74,14 +74,15 @@ def replay_dag(dag_id: str, pipeline: Pipeline) -> DAG:
             return batch_ids
 
         @task(multiple_outputs=False, trigger_rule="none_failed_min_one_success")
-        def report(counts: dict[str, dict[str, int]]) -> dict[str, int]:
-            """Returns the rows that each target wrote. After a backfill, those are the rows that it repaired."""
-            repaired = {
-                name: each["inserted"] + each["updated"] + each["deleted"] for name, each in counts.items() if each
-            }
-            logger.info("Repaired %d rows: %s", sum(repaired.values()), repaired)
+        def report() -> dict[str, int]:
+            """Returns how many rows each target repaired: those that it wrote though no change was pending for them."""
+            context = get_current_context()
+            with open_warehouse(pipeline) as warehouse:
+                repaired = repaired_rows(warehouse, run_of(context), context["dag_run"].start_date)
+            by_target = "".join(f"\n{name}: {rows}" for name, rows in repaired.items() if rows)
+            logger.info("Repaired %d rows.%s", sum(repaired.values()), by_target)
             return repaired
 
         curated = curate_after(replay(), pipeline, live=False)
-        report({name: each.output for name, each in curated.items()})  # type: ignore[misc]
+        list(curated.values()) >> report()
     return dag

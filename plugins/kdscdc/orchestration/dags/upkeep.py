@@ -174,8 +174,7 @@ def maintenance(dag_id: str, pipeline: Pipeline) -> DAG:
             with open_warehouse(pipeline) as warehouse:
                 logger.info("%s", retention.apply_retention(warehouse))
 
-        # As inlets, the targets are listed among Airflow's assets before their first change.
-        @task(inlets=[signals.asset(target) for target in pipeline.own_targets])
+        @task
         def verify_sample() -> None:
             """Compares a few tenants of each target with a recompute, and fails on drift."""
             sample = Selection(sample=_SAMPLED_TENANTS)

@@ -1,10 +1,11 @@
 {# One curation. Its lag is the age of the oldest set that is pending, counted as `status` counts it. #}
 insert into cdc.curations (
-    target, dag_id, run_id, keys_in, inserted, updated, deleted, unchanged, unreported, by_steps, seconds, lag_seconds
+    target, dag_id, run_id, keys_in, inserted, updated, deleted, unchanged, unreported, by_steps, repaired,
+    seconds, lag_seconds
 )
 values (
     %(target)s, %(dag_id)s, %(run_id)s, %(keys_in)s, %(inserted)s, %(updated)s, %(deleted)s, %(unchanged)s,
-    %(unreported)s, %(by_steps)s,
+    %(unreported)s, %(by_steps)s, %(repaired)s,
     extract(epoch from clock_timestamp() - now()),
     (
         select extract(epoch from clock_timestamp() - least(
