@@ -119,8 +119,9 @@ class TargetFolder:
                 self._declared[name] = each.options
                 self._read_text(name, each.file, each.select(named_by), each.names)
                 self._read_lookups(self._reads[name])
-                if self._mistakes_in_inputs(name):
-                    self._harmless += self._mistakes_in_inputs(name)
+                self._harmless += (in_inputs := self._mistakes_in_inputs(name))
+                # A dbt test that reads no table, as of a column's type, was settled by compiling it.
+                if in_inputs or (each.names and not self._reads[name]):
                     continue
                 target = self._analysed(name, each.file, {*self._tables, *self._reads[name]})
                 checks[name] = replace(target, check=replace(each.check, named_by=named_by))
