@@ -154,6 +154,14 @@ def test_chosen_models_bring_their_parents_and_a_view_is_stored_only_by_its_name
     assert not any("no model matches" in each for each in mistakes(bakery))
 
 
+def test_tests_of_chosen_models_become_checks_unless_they_read_no_table(bakery):
+    declare(bakery, "order_days", "stg_customers")
+
+    titles = {each.check.title for each in bakery.pipeline.checks}
+
+    assert titles == {"unique_stg_customers_email", "source_not_null_till_customers_email"}
+
+
 def test_choice_that_matches_no_model_is_named(bakery):
     declare(bakery, "orders", "tag:poeple")
 

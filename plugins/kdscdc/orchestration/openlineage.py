@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from airflow.providers.openlineage.extractors import OperatorLineage
 from openlineage.client.event_v2 import Dataset
-from openlineage.client.facet_v2 import column_lineage_dataset, documentation_dataset, schema_dataset, sql_job
+from openlineage.client.facet_v2 import JobFacet, column_lineage_dataset, documentation_dataset, schema_dataset, sql_job
 
 from kdscdc.curation.store.registry import registration
 from kdscdc.db.warehouse import Warehouse
@@ -13,7 +13,7 @@ from kdscdc.declarations.targets import Target
 from kdscdc.lineage.column_sources import column_sources
 
 
-def lineage_of(warehouse: Warehouse, target: Target) -> OperatorLineage:
+def lineage_of(warehouse: Warehouse, target: Target) -> "OperatorLineage[Dataset, JobFacet]":
     """The tables that the target reads, with the columns that it reads, and its own table.
 
     They are named as Airflow's PostgreSQL operators name them, so that the lineage of other tasks joins up.

@@ -34,11 +34,11 @@ def after_targets(work: Callable[[], None], start: Any, targets: Sequence[Any], 
     A second one stands in if a target's task fails. One task with `all_done` would hide that failure from the run's
     state, and would start in each idle run.
     """
-    usual = task(work, trigger_rule="none_failed_min_one_success", **options)()
+    usual = task(trigger_rule="none_failed_min_one_success", **options)(work)()
     for earlier in (start, *targets):
         earlier >> usual
     if targets:
-        stand_in = task(work, task_id=f"{work.__name__}_despite_failure", trigger_rule="one_failed", **options)()
+        stand_in = task(task_id=f"{work.__name__}_despite_failure", trigger_rule="one_failed", **options)(work)()
         for earlier in targets:
             earlier >> stand_in
     return usual.operator
