@@ -242,6 +242,14 @@ def test_check_and_dry_run_name_a_view_that_would_not_fit(shop):
     assert "view sizes" in succeed(shop, "refresh", "--dry-run")
 
 
+def test_status_says_once_why_targets_that_change_together_do_not(shop):
+    shop.execute("create view sizes as select size from curated.notes")
+
+    assert shop.declare(None, {"notes": NARROW}).code == 1
+
+    assert shop.cli("status").output.count("view sizes") == 1
+
+
 def test_dry_run_shows_what_an_edit_would_change(shop):
     edited = "select id * (id - 1) as id, tenant_id, replace(note, 'paid', 'done') as note, 1.5 as rate from invoices"
     shop.write(None, {"notes": (edited + " where id < 3", {"key": ["tenant_id", "id"]})})

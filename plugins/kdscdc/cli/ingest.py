@@ -1,13 +1,14 @@
 """Commands that move messages through the flow."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kdscdc import flow
+from kdscdc.cli.failures import Failures
 from kdscdc.cli.options import AnyPipeline, OnePipeline, Source, chosen_warehouses, connected, one_warehouse
 from kdscdc.cli.refresh import rebuild_stale
 from kdscdc.cli.terminal import progress_bar, say, show
@@ -42,15 +43,15 @@ def ingest(
 ) -> None:
     if bool(file) == bool(source):
         raise KdscdcError("Give either a file of messages, or --source URL to apply what the pipeline's slot holds.")
-    with one_warehouse(pipeline) as warehouse, connected() as spare, _failures_raised_last() as attempt:
+    with one_warehouse(pipeline) as warehouse, connected() as spare, Failures().raised_last() as failures:
         current_layouts(warehouse)
-        with attempt():
+        with failures.noted():
             if file:
                 show_report(_ingest_file(warehouse, file, BatchLimits(batch_size), spare))
             else:
                 with open_source(str(source)) as connection:
                     show_report(ingest_slot(warehouse, connection, BatchLimits(batch_size), [spare]))
-        with attempt():
+        with failures.noted():
             rebuild_stale(warehouse)
         status = read_status(warehouse)
     say(f"Ingested. In all, {status.tenant_unresolved} rows are unresolved and {status.quarantined} quarantined.")
@@ -81,30 +82,13 @@ def ingest_slot(
 
 
 def reevaluate(pipeline: AnyPipeline = None) -> None:
-    with chosen_warehouses(pipeline) as warehouses, _failures_raised_last() as attempt:
+    with chosen_warehouses(pipeline) as warehouses, Failures().raised_last() as failures:
         for warehouse in warehouses:
             run = Run()
             retried = retry_due(warehouse, run)
-            with attempt():
+            with failures.noted():
                 show_report(flow.finish(warehouse, run))
-            with attempt():
+            with failures.noted():
                 rebuild_stale(warehouse)
             name = warehouse.pipeline.name
             say(f"{name}: retried {retried.rows} unresolved rows, and gave up on {retried.exhausted}.")
-
-
-@contextmanager
-def _failures_raised_last() -> Iterator[Callable[[], AbstractContextManager[None]]]:
-    """Gives a way to attempt each step, so that one target's failure does not hold up the steps after it."""
-    failures: list[str] = []
-
-    @contextmanager
-    def attempt() -> Iterator[None]:
-        try:
-            yield
-        except KdscdcError as error:
-            failures.extend(str(error).splitlines())
-
-    yield attempt
-    if failures:
-        raise KdscdcError("\n".join(dict.fromkeys(failures)))

@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from kdscdc.cli.comparing import SourceDatabase
+from kdscdc.cli.failures import Failures
 from kdscdc.cli.ingest import show_report
 from kdscdc.cli.options import Source, Yes, chosen_project, connected, database_url, left_out, one_name
 from kdscdc.cli.refresh import rebuild_stale
 from kdscdc.cli.snapshot import apply_read, read_source
 from kdscdc.cli.terminal import confirm, say, track
+from kdscdc.curation.vetting.trial import require_fit_select
 from kdscdc.db.connection import Connection
 from kdscdc.db.losses import refusal_of
 from kdscdc.db.runs import Run
@@ -82,14 +84,16 @@ def _upgrade(project: Project, discard: Sequence[str]) -> Project:
 
 
 def _rebuild(project: Project) -> list[str]:
-    failures = []
+    """Rebuild what is stale. Returns why targets are not written, also of those that have no rows to wait for yet."""
+    failures = Failures()
     with connected() as connection:
-        for pipeline in project.pipelines:
-            try:
-                rebuild_stale(Warehouse(connection, pipeline))
-            except KdscdcError as error:
-                failures.append(str(error))
-    return failures
+        for warehouse in (Warehouse(connection, pipeline) for pipeline in project.pipelines):
+            with failures.noted():
+                rebuild_stale(warehouse)
+            for table in upgrading.unedited_tables(warehouse):
+                with failures.noted():
+                    require_fit_select(table)
+    return failures.lines
 
 
 def _upgrade_from(

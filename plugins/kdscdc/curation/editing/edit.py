@@ -47,6 +47,8 @@ def apply_edit(warehouse: Warehouse, target: Target, run: Run, track: Track = un
     connection = warehouse.connection
     if target.name not in editions_of(warehouse).edited:
         return {}
+    if is_held(connection, edit_lock(warehouse.pipeline.name)):
+        logger.warning("The edit of %s waits for another process, which is applying one.", target.name)
     with locked(connection, edit_lock(warehouse.pipeline.name)):
         if target.name not in (editions := editions_of(warehouse)).edited:
             return {}

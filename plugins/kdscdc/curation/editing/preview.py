@@ -31,7 +31,9 @@ class Preview:
     """How many would be added, changed or removed."""
 
     def __str__(self) -> str:
-        return "\n  ".join([f"{self.target} is edited. `kdscdc db upgrade` would change this:", *self.lines])
+        return "\n  ".join(
+            [f"{self.target} is edited, or reads a target that is. `kdscdc db upgrade` would change this:", *self.lines]
+        )
 
 
 def preview_edit(warehouse: Warehouse, target: Target, selection: Selection) -> Preview:

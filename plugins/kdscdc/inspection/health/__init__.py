@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from more_itertools import map_reduce
+
 from kdscdc.db.accepted_losses import accepted_losses
 from kdscdc.db.read_only import read_only
 from kdscdc.db.warehouse import Warehouse
@@ -27,4 +29,10 @@ def _find_problems(warehouse: Warehouse, status: Status) -> list[Problem]:
                 accept = command("accept", loss.name, pipeline=warehouse.pipeline.name)
                 problem = replace(problem, remedy=f"{problem.remedy} To live with it instead, run {accept}.")
             found.append(problem)
-    return sorted(found, key=lambda problem: not problem.unhealthy)
+    return sorted(_said_once(found), key=lambda problem: not problem.unhealthy)
+
+
+def _said_once(problems: list[Problem]) -> list[Problem]:
+    """Targets that are edited together fail together, in the same words."""
+    alike = map_reduce(problems, lambda each: (each.text, each.remedy)).values()
+    return [replace(same[0], targets=[name for each in same for name in each.targets]) for same in alike]
