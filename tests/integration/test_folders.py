@@ -46,6 +46,16 @@ def test_select_its_yaml_its_tests_and_a_lookup_file_are_read_in_subfolders(shop
     assert "1 passed, 0 failed" in shop.cli("test").output
 
 
+def test_suffix_in_capitals_is_read_or_for_options_named(shop):
+    select = "select i.id, l.label from invoices i join labels l using (note)"
+    write(
+        shop, labelled={"SQL": select}, labels={"CSV": "note,label\nnew,Fresh\n"}, noted={"sql": NOTED, "YAML": KEYED}
+    )
+
+    assert [each.name for each in shop.pipeline.targets["labelled"].reads] == ["invoices", "labels"]
+    assert mistakes(shop) == ["noted.YAML: file name: expected the options of noted.sql in noted.yaml"]
+
+
 def test_hidden_folder_is_passed_over_and_a_linked_one_is_read_once(shop, tmp_path):
     write(shop, **{".old__invoices": ("not SQL", KEYED)})
     (tmp_path / "elsewhere").mkdir()

@@ -53,7 +53,7 @@ class TargetFolder:
         self._files = _files_by_name(folder)
         self._selects = {name: file for name, files in self._files.items() if (file := _select_among(files))}
         self._selects |= {name: model.file for name, model in self._dbt.models.items()}
-        csv_files = (file for files in self._files.values() for file in files if file.suffix == ".csv")
+        csv_files = (file for files in self._files.values() for file in files if file.suffix.lower() == ".csv")
         self._lookups = {each.stem: each for each in csv_files if each.stem not in (*tables, *self._selects)}
         self._lookups |= {name: seed.file for name, seed in self._dbt.seeds.items()}
         self._read_as = {name: name_to_read(name, tables) for name in self._selects}
@@ -234,14 +234,14 @@ def _files_by_name(folder: Path) -> dict[str, list[Path]]:
     """The files of the SELECTs and the lookup tables. Folders only sort them: a name counts in all."""
     tests, found = set(files_of_tests(folder)), defaultdict(list)
     for file in files_under(folder):
-        if file.suffix in (".sql", ".csv", ".yaml", ".yml") and file not in tests:
+        if file.suffix.lower() in (".sql", ".csv", ".yaml", ".yml") and file not in tests:
             found[file.stem].append(file)
     return dict(sorted(found.items()))
 
 
 def _select_among(files: list[Path]) -> Path | None:
     """The SELECT among the files of one name, or its place if there is only its YAML."""
-    by_suffix = {file.suffix: file for file in reversed(files)}
+    by_suffix = {file.suffix.lower(): file for file in reversed(files)}
     if ".yaml" in by_suffix and by_suffix.keys().isdisjoint({".sql", ".csv"}):
         return by_suffix[".yaml"].with_suffix(".sql")
     return by_suffix.get(".sql")
@@ -250,14 +250,16 @@ def _select_among(files: list[Path]) -> Path | None:
 def _require_one_place(main: Path, namesakes: list[Path]) -> None:
     """Refuse any file of a SELECT's or a lookup table's name that would be passed over."""
     for file in namesakes:
-        if file.suffix == ".yml" or (file.suffix == ".yaml" and not any(_is_beside(file, each) for each in namesakes)):
+        is_options = file.suffix.lower() in (".yaml", ".yml")
+        if is_options and not (file.suffix == ".yaml" and any(_is_beside(file, each) for each in namesakes)):
             raise mistake(file, "file name", f"expected the options of {main.name} in {main.with_suffix('.yaml')}")
-        if file.suffix != ".yaml" and file.parent != main.parent:
+        is_a_twin = file != main and file.suffix.lower() == main.suffix.lower()
+        if not is_options and (file.parent != main.parent or is_a_twin):
             raise mistake(file, "file name", f"expected a name of its own in all folders; there is also {main}")
 
 
 def _is_beside(yaml_file: Path, other: Path) -> bool:
-    return other.parent == yaml_file.parent and other.suffix in (".sql", ".csv")
+    return other.parent == yaml_file.parent and other.suffix.lower() in (".sql", ".csv")
 
 
 def _sorted(upstream: Mapping[str, list[str]]) -> list[str]:

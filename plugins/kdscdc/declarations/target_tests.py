@@ -60,7 +60,7 @@ def mistakes_in_tests(folder: Path) -> Iterator[str]:
 def stray_tests(folder: Path) -> Iterator[str]:
     """A mistake for each file of tests that is named after no target, and so would never run."""
     for path in files_under(folder, f"*{SUFFIX}"):
-        if not path.with_name(path.name.removesuffix(SUFFIX) + ".sql").exists():
+        if not any(path.with_name(path.name.removesuffix(SUFFIX) + each).exists() for each in (".sql", ".SQL")):
             yield str(mistake(path, "file name", f"expected a target's name before {SUFFIX}, and its SELECT beside it"))
 
 
