@@ -34,7 +34,7 @@ def after_targets(work: Callable[[], None], start: Any, targets: Sequence[Any], 
     A second one stands in if a target's task fails. One task with `all_done` would hide that failure from the run's
     state, and would start in each idle run.
     """
-    usual = task(trigger_rule="none_failed_min_one_success", **options)(work)()
+    usual: Any = task(trigger_rule="none_failed_min_one_success", **options)(work)()
     for earlier in (start, *targets):
         earlier >> usual
     if targets:
