@@ -50,7 +50,7 @@ class CurateOperator(BaseOperator):
         self.select = self.target.select.text
         self.sql = preview(self.pipeline, self.target)
 
-    def get_openlineage_facets_on_start(self) -> "OperatorLineage":
+    def get_openlineage_facets_on_start(self) -> "OperatorLineage[Any, Any]":
         """Airflow's OpenLineage provider calls this, also for the task's end."""
         from kdscdc.orchestration.openlineage import lineage_of
 
