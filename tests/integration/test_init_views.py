@@ -155,7 +155,8 @@ def test_view_that_cannot_be_computed_is_left_out_with_its_reason_and_so_are_its
     reasons = [
         "lines: it reads public.logs, which is left out",
         "long_lines: it reads public.lines, which is left out",
-        "tokens: it reads public.accounts.api_token, which looks like a secret",
+        "tokens: it reads public.accounts.api_token, which looks like a secret. To take it anyway, move that from "
+        "excluded_columns to columns, and paste the view's SELECT into a file",
         "sessions: it reads PostgreSQL's own catalog",
         "versions: it reads the system column xmin",
     ]

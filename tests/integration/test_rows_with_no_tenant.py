@@ -80,7 +80,8 @@ def test_quarantined_rows_come_back_by_the_remedy_and_follow_each_later_choice(s
     shop.ingest(invoice(1, 1, account=None), line(1, 2), part(1, 3))
     status = shop.cli("status")
     assert status.code == 1
-    assert "put `when_null: shared` in the route of invoices" in " ".join(status.output.split())
+    remedy = "in the route of invoices, and run `kdscdc db upgrade` and `kdscdc replay --pipeline shop`."
+    assert remedy in " ".join(status.output.split())
 
     for choice, expected in [("shared", [None]), ("ignored", []), ("shared", [None])]:
         assert choose(shop, invoices=choice, targets=events, history=True).code == 0
@@ -119,7 +120,7 @@ def test_a_snapshot_loads_rows_with_no_tenant_and_those_that_it_hid_before(shop,
     source.execute("insert into lines (id, invoice_id) values (1, 1)")
     choose(shop)
     shop.cli("snapshot", "--source", source.url)
-    assert "when_null" in shop.cli("status").output
+    assert "run `kdscdc db upgrade`. Then run `kdscdc snapshot" in " ".join(shop.cli("status").output.split())
 
     choose(shop, invoices="shared")
     succeed(shop, "snapshot", "--source", source.url)

@@ -45,13 +45,16 @@ def hidden_rows(warehouse: Warehouse) -> list[Flawed]:
     return list(filter(None, found))
 
 
-def has_hidden_null_routes(warehouse: Warehouse, table: Table) -> bool:
-    """Whether some hidden row has null in its route, which does not yet say what such a row is."""
+def hidden_null_routes(warehouse: Warehouse, table: Table) -> tuple[int, int]:
+    """How many hidden rows have null in a route that has no `when_null`, and how many of those a message brought."""
     stored = stored_layouts(warehouse)[table.name].types.keys()
     if table.when_null or not table.routed or not stored >= set(table.route_columns):
-        return False
-    has_null = f"{HIDDEN_ROWS} and num_nulls({names(table.route_columns)}) > 0"
-    return bool(warehouse.execute(f"select from {name('staging', table.staging)} where {has_null} limit 1").rowcount)
+        return 0, 0
+    [(rows, from_messages)] = warehouse.execute(
+        "select count(*), count(*) filter (where _arrival in (select arrival from cdc.quarantine)) "
+        f"from {name('staging', table.staging)} where {HIDDEN_ROWS} and num_nulls({names(table.route_columns)}) > 0"
+    )
+    return rows, from_messages
 
 
 def rows_lacking_values(warehouse: Warehouse) -> list[Flawed]:

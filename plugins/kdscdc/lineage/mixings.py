@@ -15,7 +15,11 @@ _CLAUSES = {
 
 
 def no_tenant_column(read: Occurrence) -> Mixing:
-    return Mixing(f"the SELECT reads {read}, whose rows have tenants, but gives no {TENANT_ID}", _output_it(read))
+    by_link = "If it groups by a foreign key that is never null, you can list that in its table's `links` instead"
+    return Mixing(
+        f"the SELECT reads {read}, whose rows have tenants, but gives no {TENANT_ID}",
+        f"{_output_it(read)}. {by_link}" if read.block.grouped_by else _output_it(read),
+    )
 
 
 def unmatched(source: Source, partner: Source | None) -> Mixing:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.tables import Table
 from kdscdc.inspection.commands import ASK, command
-from kdscdc.inspection.flawed_rows import Flawed, has_hidden_null_routes
+from kdscdc.inspection.flawed_rows import Flawed, hidden_null_routes
 from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
-from kdscdc.inspection.health.snapshots import snapshot_remedy
+from kdscdc.inspection.health.snapshots import read_remedy, snapshot_remedy
 from kdscdc.inspection.health.tenants import ambiguous_remedy, unresolved_remedy
 from kdscdc.inspection.status import Status
 from kdscdc.intake.polls import polled_within
@@ -32,8 +33,9 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         yield _rewritten(warehouse, flawed) if flawed.were_jsonb else _lacking(warehouse, flawed)
 
 
-def _upgrade_and_replay(warehouse: Warehouse) -> str:
-    return f"{command('db upgrade')} and {command('replay', pipeline=warehouse.pipeline.name)}"
+def _upgrade_and_replay(warehouse: Warehouse, has_messages: bool = True) -> str:
+    upgrade = command("db upgrade")
+    return f"{upgrade} and {command('replay', pipeline=warehouse.pipeline.name)}" if has_messages else upgrade
 
 
 def _hidden(warehouse: Warehouse, flawed: Flawed) -> Problem:
@@ -42,22 +44,33 @@ def _hidden(warehouse: Warehouse, flawed: Flawed) -> Problem:
     cause = "The newest version of each could not be stored, so they are in no target."
     if flawed.refused:
         cause = f"Their {' or '.join(flawed.refused)} could not be stored, so they are in no target that reads it."
-    table, choose = warehouse.pipeline.tables[flawed.table], ""
-    if not flawed.refused and has_hidden_null_routes(warehouse, table):
-        cause += f" Some have no {', '.join(table.route_columns)}, and so no tenant."
-        choose = (
-            f"If that is meant, put `when_null: shared` in the route of {table.name}, so that all tenants share such "
-            f"rows, or `when_null: ignored`. Then run {_upgrade_and_replay(warehouse)}. "
+    table = warehouse.pipeline.tables[flawed.table]
+    remedy = (
+        f"{listing} has the cause for a message, and {check} for a row that a snapshot read. "
+        "Each comes back once that is mended and its message replayed, or with its next event. "
+        f"To get them again now, {snapshot_remedy(warehouse, table)}"
+    )
+    without_tenant, from_messages = (0, 0) if flawed.refused else hidden_null_routes(warehouse, table)
+    if without_tenant:
+        cause = f"{without_tenant:,} have no {', '.join(table.route_columns)}, and so no tenant. They are in no target."
+        choose = _when_null_remedy(
+            warehouse, table, has_messages=from_messages > 0, were_read=from_messages < without_tenant
         )
+        remedy = choose if without_tenant == flawed.rows else f"{choose} For the others, {remedy}"
     return Problem(
         True,
         f"Rows of {flawed.table} that are hidden: {flawed.rows:,} ({listed(flawed.examples, flawed.rows)}). " + cause,
-        f"{choose}{listing} has the cause for a message, and {check} for a row that a snapshot read. "
-        "Each comes back once that is mended and its message replayed, or with its next event. "
-        f"To get them again now, {snapshot_remedy(warehouse, table)}",
+        remedy,
         Loss(f"hidden-rows:{flawed.table}", flawed.newest),
         tables=[flawed.table],
     )
+
+
+def _when_null_remedy(warehouse: Warehouse, table: Table, has_messages: bool, were_read: bool) -> str:
+    """A replay brings back the rows that came as messages, and only a snapshot those that one read."""
+    upgrade = _upgrade_and_replay(warehouse, has_messages)
+    choose = f"Put `when_null: shared` or `when_null: ignored` in the route of {table.name}, and run {upgrade}."
+    return f"{choose} Then {read_remedy(warehouse, table)}" if were_read else choose
 
 
 def _rewritten(warehouse: Warehouse, flawed: Flawed) -> Problem:

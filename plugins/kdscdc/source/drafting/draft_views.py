@@ -89,7 +89,10 @@ class Views:
             elif draft := declared.get(table):
                 for name in columns:
                     if name in draft.excluded:
-                        yield f"it reads {table}.{name}, which looks like a secret"
+                        yield (
+                            f"it reads {table}.{name}, which looks like a secret. To take it anyway, move that from "
+                            "excluded_columns to columns, and paste the view's SELECT into a file"
+                        )
                     elif name not in table.columns:
                         yield f"it reads the system column {name}, which no log has"
                     elif name in _lacking(draft):
@@ -155,7 +158,10 @@ def _lacking(draft: DraftTable) -> list[str]:
 
 def _notes(view: SourceView, declared: Mapping[SourceTable, DraftTable]) -> Iterator[Note]:
     if view.functions:
-        yield Note(f"It calls {', '.join(view.functions)}, which the warehouse must have too.", Choice.OWN_FUNCTIONS)
+        yield Note(
+            f"It calls {', '.join(view.functions)}, which the warehouse must have too, as IMMUTABLE.",
+            Choice.OWN_FUNCTIONS,
+        )
     for draft in (declared[table] for table in view.reads if table in declared and view.has_whole_rows):
         if lacking := _lacking(draft):
             text = f"If it uses a whole row of {draft.source}, that lacks {', '.join(lacking)} here."
