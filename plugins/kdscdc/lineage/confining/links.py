@@ -32,7 +32,7 @@ def links_of(hold: Hold) -> Iterator[Link]:
         stops.append([_Stop(read, names[: len(arriving)], names[len(arriving) :]) for read, names in reads])
     firsts = [_turned(way) for stop in stops[0] for way in _to_tenants(_turned([stop])[0], hold.ends[0])]
     lasts = [way for stop in stops[-1] for way in _to_tenants(stop, hold.ends[1])]
-    for first, *between, last in itertools.product(firsts, *stops[1:-1], lasts):
+    for first, between, last in itertools.product(firsts, itertools.product(*stops[1:-1]), lasts):
         way = [*first, *between, *last]
         if not any(each.read.table.row_key for each in way):
             link = [LinkedTable(read.table.name, to, on, _filters(read, hold.way)) for read, to, on in way]
