@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from kdscdc.console import charts
-from kdscdc.console.graph import Id, build_graph
+from kdscdc.console.graph import NodeId, build_graph
 from kdscdc.console.highlighting import highlighted
 from kdscdc.console.project import Declared
 from kdscdc.console.rendering import address, render_page
@@ -97,7 +97,7 @@ def overview(request: Request, pipeline: Chosen, span: SpanName = "1h", page: Nu
 @router.get("/{name}/pipeline")
 def drawn(request: Request, pipeline: Chosen, target: Text = "", table: Text = "", span: SpanName = "1h") -> Response:
     """The whole graph, or one target or table with its part of the graph."""
-    chosen = Id("target", target) if target else Id("table", table) if table else None
+    chosen = NodeId("target", target) if target else NodeId("table", table) if table else None
     with request.app.state.project.reading(pipeline) as warehouse:
         status = read_status(warehouse)
         graph = build_graph(pipeline, status, health.find_problems(warehouse, status))
@@ -105,7 +105,7 @@ def drawn(request: Request, pipeline: Chosen, target: Text = "", table: Text = "
             raise HTTPException(404, f"This pipeline has no such {chosen.kind}.")
         declared = pipeline.targets.get(target)
         details = _of_target(warehouse, status, declared, span) if declared else {}
-    own = [node for node in graph.nodes.values() if node.id in (chosen, Id("destination", target))]
+    own = [node for node in graph.nodes.values() if node.id in (chosen, NodeId("destination", target))]
     return render_page(
         request,
         "pipeline",

@@ -21,7 +21,7 @@ _GONE = {"deleted": "is deleted at the source", "erased": "was erased"}
 
 
 @dataclass(frozen=True)
-class StagedRow:
+class Partner:
     table: Table
     state: str
     refused: list[str]
@@ -78,9 +78,9 @@ class Partners:
                 yield f"{table.name} {listed(keys, len(keys))}"
 
     @cached_property
-    def _route(self) -> list[StagedRow]:
+    def _route(self) -> list[Partner]:
         """The row itself, then its parent, and so on for as long as they are staged."""
-        found: list[StagedRow] = []
+        found: list[Partner] = []
         table: Table | None = self._table
         key: tuple[str | None, ...] = self._key
         while table and (rows := self._rows(table, *has_values(table.key, "s", "key", key))):
@@ -89,7 +89,7 @@ class Partners:
             table = table.parent
         return found
 
-    def _rows(self, table: Table, condition: str, parameters: Mapping[str, Any]) -> list[StagedRow]:
+    def _rows(self, table: Table, condition: str, parameters: Mapping[str, Any]) -> list[Partner]:
         columns = list(dict.fromkeys((*table.key, *table.link, *_joined_by(self._targets, table))))
         found = self._warehouse.connection.execute(
             f"select _state, _cells, {names_as_text(columns)} from {name('staging', table.staging)} as s "
@@ -97,7 +97,7 @@ class Partners:
             {**parameters, "source_database": self._source_database},
         )
         return [
-            StagedRow(table, state, columns_refused(cells), dict(zip(columns, values, strict=True)))
+            Partner(table, state, columns_refused(cells), dict(zip(columns, values, strict=True)))
             for state, cells, *values in found
         ]
 
