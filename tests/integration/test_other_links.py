@@ -44,7 +44,7 @@ def test_rows_are_gathered_by_tenant_and_a_link_that_two_tenants_use_is_named(sh
 
     assert shop.rows("select count, tenant_id from curated.counted order by 2") == [(2, 7), (1, 8)]
     status = " ".join(shop.cli("status").output.split())
-    assert "gathered by tenant in counted, latest, people: 1 of tenants 7 and 8 in shop" in status
+    assert "split by tenant in counted, latest, people: person 1 is used by tenants 7 and 8" in status
 
 
 @pytest.fixture

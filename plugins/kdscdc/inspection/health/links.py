@@ -35,10 +35,11 @@ def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
         if rows and len(link) == 1:
             yield Problem(
                 True,
-                f"A link crosses tenants: rows of several have the same {first.table}.{','.join(first.leaving)}. "
-                f"Unlike at the source, they are gathered by tenant in {', '.join(t.name for t in targets)}: "
+                f"A link crosses tenants: several have rows of {first.table} with one {','.join(first.leaving)}. "
+                f"Unlike at the source, that group is split by tenant in {', '.join(t.name for t in targets)}: "
                 f"{'; '.join(rows[:EXAMPLES])}{more}.",
-                "Mend those rows at the source. If that is meant, say so in the SELECT: gather by tenant_id too.",
+                "Mend the rows with that value at the source. If it is null, or if the split is meant, say so in the "
+                "SELECT: output tenant_id, and group by it too.",
                 targets=[target.name for target in targets],
             )
         elif rows:
@@ -55,14 +56,14 @@ def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
 
 def _crossing(warehouse: Warehouse, target: Target, link: Link) -> list[str]:
     """Some pairs of rows with two tenants, in words."""
-    statement, found = crossing_rows(target, link), list[str]()
+    statement, found, columns = crossing_rows(target, link), list[str](), ",".join(link[0].leaving)
     for database in source_databases_of(warehouse, target):
         parameters = {"source_database": database, "most": EXAMPLES + 1}
         rows = warehouse.connection.execute(statement, parameters, prepare=False).fetchall()
         found += [
             f"{_row(link[0].table, key, tenant)} to {_row(link[-1].table, other_key, other_tenant)} in {database}"
             if len(link) > 1
-            else f"{shown(key)} of tenants {tenant} and {other_tenant} in {database}"
+            else f"{columns} {shown(key)} is used by tenants {tenant} and {other_tenant} in {database}"
             for key, tenant, other_key, other_tenant in rows
         ]
         if len(found) > EXAMPLES:
