@@ -83,7 +83,7 @@ def test_routes_follow_foreign_keys_and_prefer_those_that_lose_no_row(awkward):
     assert (
         "# Routed by order_id to public.orders. It could also be routed by person_id to public.people.\n  hand" in text
     )
-    assert re.search("# A row with null in order_id has no tenant, and is quarantined.*\n  remarks:", text)
+    assert re.search("# A row with null in order_id has no tenant, and is hidden.*\n  remarks:", text)
 
 
 def test_each_table_that_is_left_out_is_named_with_its_reason(awkward):

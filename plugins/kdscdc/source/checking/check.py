@@ -117,7 +117,7 @@ def _check_rows(catalog: Catalog, table: Table, found: SourceTable) -> Iterator[
         if needed and catalog.has_row(found, f"{column.in_sql} is null", column.in_sql):
             yield Finding(
                 f"{found}.{column.in_sql}",
-                "Rows have null in it, and need it for their key or their tenant. They are quarantined.",
+                "Rows have null in it, and need it for their key or their tenant. They are hidden.",
                 f"Choose another key for {table.name}, or have the application fill it in."
                 if name in table.key
                 else f"Put `when_null: shared` or `when_null: ignored` in the route of {table.name}.",

@@ -204,7 +204,7 @@ class Routes:
             )
         if _is_nullable(draft, route.columns):
             draft.note(
-                f"A row with null in {', '.join(route.columns)} has no tenant, and is quarantined. If such rows are "
+                f"A row with null in {', '.join(route.columns)} has no tenant, and is hidden. If such rows are "
                 "meant, add `when_null: shared` to the route, so that all tenants share them, or `when_null: ignored`.",
                 Choice.NULL_ROUTE,
             )

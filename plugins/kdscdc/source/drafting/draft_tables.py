@@ -26,7 +26,7 @@ class Choice(Enum):
     BY_NAME = "Only a column's name says which tenant these belong to: {}."
     OTHER_ROUTES = "These have several routes, which could lead to different tenants: {}."
     NULL_ROUTE = (
-        "A row of these can have no tenant, and is then quarantined: {}. "
+        "A row of these can have no tenant, and is then hidden: {}. "
         "Put `when_null: shared` or `when_null: ignored` in each route."
     )
     STORED_SECRET = "These look like secrets, but are stored, because each is a key or a link: {}."
@@ -35,7 +35,7 @@ class Choice(Enum):
     ON_UPGRADE = (
         "After an upgrade to PostgreSQL 18 these refuse UPDATE and DELETE, unless you follow their comments: {}."
     )
-    OWN_FUNCTIONS = "These views call functions that the warehouse must have too: {}."
+    OWN_FUNCTIONS = "These views call functions that the warehouse must have too: {}. Each must be IMMUTABLE."
     WHOLE_ROWS = "These views use a whole row, which may lack columns here: {}."
 
 
