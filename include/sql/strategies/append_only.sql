@@ -6,6 +6,6 @@ _updated as (select where false),
 _inserted as (
     insert into {{ table }} (source_database, {{ columns | names }})
     select {{ source_database }}, {{ columns | names }} from _fresh
-    on conflict {{ '(' ~ unique | names ~ ', source_database) ' if unique }}do nothing
+    on conflict ({{ unique | names }}, source_database) do nothing
     returning 1
 )

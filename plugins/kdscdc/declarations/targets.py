@@ -82,7 +82,7 @@ class Target:
         """The columns by which a row is named. A bag's row has only its values."""
         return self.key or self.columns
 
-    def is_content(self, column: str) -> bool:
+    def may_be_long(self, column: str) -> bool:
         """Whether a part of a key or a scope may be too long to index. A key that the user chose is not taken to be."""
         is_identifier = column == "tenant_id" or column in self.derived.identifiers
         return not (self.declared.key or is_identifier or self.select.types.get(column) in _PLAIN_TYPES)
@@ -100,7 +100,7 @@ class Target:
     @property
     def can_be_published(self) -> bool:
         """Whether it has a key that may stand in another system's ids."""
-        return bool(self.key) and (bool(self.collection) or not any(map(self.is_content, self.key)))
+        return bool(self.key) and (bool(self.collection) or not any(map(self.may_be_long, self.key)))
 
     def masked(self, columns: Sequence[str], values: Sequence[str | None]) -> list[str | None]:
         """The values of a key or a scope for pages and logs, with a digest in the place of row content."""
@@ -220,6 +220,8 @@ class Target:
         """Whether each row is made of one event of a history, and so never changes."""
         if self.select.clock or len(self.reads) != 1 or len(self.select.paths) != 1 or set(self.scope) != set(self.key):
             return False
+        if not self.key or any(map(self.may_be_long, self.key)):
+            return False  # It could lose the unique index by which a row is known to be there.
         [input_], [path] = self.reads, self.select.paths
         plain = {value.columns[0] for value in path.start if value.template == "{}"}
         return is_history(input_) and not path.hops and plain >= set(input_.key)
@@ -315,7 +317,7 @@ class Target:
             target=self.name,
             pipeline=self.pipeline,
             # Readers record an input's key with each change, and look it up in a B-tree.
-            key=() if any(map(self.is_content, self.key)) else self.key,
+            key=() if any(map(self.may_be_long, self.key)) else self.key,
             columns={"source_database": "text"} | types,
             has_tenants=self.has_tenant and any(map(has_tenants, self.reads)),
             not_null=frozenset(["tenant_id"] if self.requires_tenant else []),

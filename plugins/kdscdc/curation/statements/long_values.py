@@ -10,6 +10,6 @@ _HASH_OF_TEXT = "pg_catalog.hash_array(array[{}])"
 
 def hashes_of(target: Target, types: Mapping[str, str]) -> dict[str, str]:
     """By column: the SQL of its hash, with a `{}` for its value."""
-    content = (column for column in target.columns if target.is_content(column))
+    content = (column for column in target.columns if target.may_be_long(column))
     hashes = {c: _HASH_OF_TEXT if is_equal_as_bytes(types[c]) else hash_of(types[c]) for c in content}
     return {column: hashed for column, hashed in hashes.items() if hashed}

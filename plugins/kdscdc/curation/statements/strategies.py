@@ -41,8 +41,7 @@ def render_strategy(project_dir: Path, strategy: Strategy, target: Target, store
         table=name("curated", target.name),
         columns=[*target.columns, *filter(None, [target.written_at])],
         key=list(target.key),
-        # A key that holds content loses its index once a value is too long for it.
-        unique=[] if any(map(target.is_content, target.key)) else list(target.identity),
+        unique=list(target.identity),
         source_database="%(source_database)s",
         stored_row=stored_row,
         source_lsn=source_lsn,

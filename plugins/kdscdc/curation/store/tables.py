@@ -339,7 +339,7 @@ def wanted_indexes(table: CuratedTable) -> list[Index]:
     wanted = [Access(scope.columns) for scope in target.reached_scopes]
     # No row may become too long for an index that only steps would use.
     indexable = {*target.key, *target.scope_columns, *(c for c, kind in table.layout.columns if is_short(kind))}
-    indexable |= set(filter(target.is_content, target.columns))
+    indexable |= set(filter(target.may_be_long, target.columns))
     of_steps = (scope.columns for plan in usable_plans(target) for scope in plan.rest.reached_scopes)
     wanted += [Access(columns) for columns in of_steps if indexable >= set(columns)]
     if target.has_tenant:

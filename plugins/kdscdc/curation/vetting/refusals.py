@@ -33,9 +33,10 @@ def mixing_refusal(target: Target) -> str | None:
         return None
     files = {mixing: each.file.name for each in _innermost_last(target) for mixing in each.mixings}
     ways = " ".join(f"In {files[mixing]}, {mixing.cause}. {mixing.remedy}." for mixing in target.mixings)
+    options = f"the `meta` of {target.file.name}" if target.is_model else f"{target.name}.yaml"
     return (
         f"Target {target.name} is not written, because one tenant's rows could shape another's. {ways} "
-        f"If that is meant, put `across_tenants: true` in {target.name}.yaml."
+        f"If that is meant, put `across_tenants: true` in {options}."
     )
 
 
