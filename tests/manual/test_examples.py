@@ -63,15 +63,17 @@ def example(page, language):
     return next(block.text for block in blocks(page) if block.language == language)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", HOW_TO / "connect-your-database.md"], ids=lambda page: page.stem)
-def test_four_commands_and_a_select_give_a_table_that_is_proved_equal(reader, page):
-    if page.stem == "README":  # It gives the key in a sentence.
-        Path("include/sql/shop").mkdir(parents=True)
-
-    printed = reader.follow(page)
+def test_four_commands_and_a_select_give_a_table_that_is_proved_equal(reader):
+    printed = reader.follow(HOW_TO / "connect-your-database.md")
 
     assert ("Staging equals the source" in printed, "No drift" in printed) == (True, True)
     assert reader.rows("select id, tenant_id, items from curated.order_sizes order by id") == [(1, 7, 2), (2, 8, 0)]
+
+
+def test_the_readmes_select_is_one_that_these_tests_run():
+    tested = [example(HOW_TO / page, "sql") for page in ("add-a-target.md", "connect-your-database.md")]
+
+    assert example(ROOT / "README.md", "sql") in tested
 
 
 def test_the_added_target_passes_its_test_as_the_page_shows(reader):
