@@ -1,8 +1,10 @@
-"""The kitchen DAGs under a real scheduler, a run at a time, so that each test knows which run did what."""
+"""The shipped DAGs under a real scheduler, a run at a time, so that each test knows which run did what."""
 
+import json
+import re
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote
 
@@ -12,13 +14,22 @@ from playwright.sync_api import expect
 
 from kdscdc.db.runs import Run
 from kdscdc.intake.landing import ensure_day, partition_name
+from kdscdc.publishing.typesense import SearchIndex
 from tests.support import airflow_pages, captures
-from tests.support.browser import Tour, logged_in, needs_chromium
+from tests.support.browser import DIALOG, Tour, logged_in, needs_chromium
+from tests.support.declared_source import source_server
 from tests.support.events import LONDON, NEW_YORK, STORES_CSV, customer, guid
+from tests.support.kafka import mock_kafka
+from tests.support.pasting import split
+from tests.support.source import PASSWORD
 from tests.support.stack import LIVE, edit, eventually, project_copy, running_scheduler
+from tests.support.streamed_source import streamed_source
+from tests.support.typesense import BINARY, needs_typesense, running_typesense
+from tests.support.warehouse import DrivenWarehouse
 
 REEVALUATE, REFRESH, REPLAY = "kds_cdc_reevaluate_unresolved", "kds_cdc_full_refresh", "kds_cdc_replay"
 HEALTH, MAINTENANCE = "kds_cdc_health", "kds_cdc_maintenance"
+SYNC = "catalog_search_sync"
 CURATE = "curate_kitchen_customers"
 LABEL = "{{ ds }} {% if %} 100% %s %%"
 LIGHT, DARK = "rgb(246, 248, 251)", "rgb(11, 17, 32)"
@@ -56,10 +67,14 @@ def scheduler(tmp_path_factory):
     project = project_copy(folder)
     (project / "dags/follower.py").write_text(FOLLOWER)
     edit(project / "include/sql/kds/kitchen_customers.sql", "c.phone,", f"c.phone, '{LABEL}' as label,")
-    with statsd_listener() as (port, metrics):
+    source = "source_connection: catalog_source\nreconcile_schedule: null"
+    edit(project / "include/pipelines/catalog.yaml", "live_dag: sync", f"live_dag: sync\n{source}")
+    with statsd_listener() as (port, metrics), ExitStack() as servers:
+        search = BINARY and servers.enter_context(running_typesense(folder / "typesense"))
+        settings = {"typesense_url": search.url, "typesense_api_key": search.api_key} if search else {}
         options = {"STATSD_ON": "True", "STATSD_HOST": "127.0.0.1", "STATSD_PORT": str(port)}
         env = {f"AIRFLOW__METRICS__{name}": value for name, value in options.items()}
-        with running_scheduler(folder, env=env, schedule="0 0 29 2 *") as scheduler:
+        with running_scheduler(folder, env=env, schedule="0 0 29 2 *", **settings) as scheduler:
             scheduler.metrics = metrics
             scheduler.kds.map_stores(STORES_CSV)
             scheduler.wait_for_dags("follower")
@@ -353,6 +368,8 @@ def test_on_call_logs_in_traces_a_row_and_opens_its_run_and_every_console_page(s
     with logged_in(scheduler.airflow, outside=outside) as page:
         tour, console = Tour(page), page.frame_locator("iframe")
         page.locator('a[href$="/plugin/kdscdc"]').click()
+        console.get_by_role("link", name="kds", exact=True).click()
+        expect(console.locator("#targets")).to_contain_text("kitchen_orders")
         expect(console.locator("#traffic")).to_contain_text("messages landed")
         expect(console.locator("body")).to_have_css("background-color", LIGHT)
 
@@ -371,11 +388,93 @@ def test_on_call_logs_in_traces_a_row_and_opens_its_run_and_every_console_page(s
         page.wait_for_url(lambda address: unquote(address) == f"{url}/dags/{LIVE}/runs/{old_run.run_id}")
         expect(page.get_by_role("link", name=LIVE).first).to_be_visible()
         expect(page.locator("iframe")).to_have_count(0)
+        for shown in ("Batches", "Trace", "Overview"):
+            page.evaluate("history.back()")
+            expect(console.locator(".tabs [aria-current]")).to_have_text(shown)
 
         opened = airflow_pages.open_console(tour, f"{url}/kdscdc/kds/trace?key={guid('bo')}")
     tabs = ("overview", "pipeline", "unresolved", "quarantine", "batches")
     assert opened == {"", "kds/trace", *(f"{pipeline}/{tab}" for pipeline in ("kds", "catalog") for tab in tabs)}
     assert outside == []
+
+
+@pytest.fixture
+def catalog(scheduler, tmp_path):
+    """The catalog's warehouse, with a `source` whose changes `send` puts into Kafka."""
+    kds, tables = scheduler.kds, (captures.CATALOG.parent / "source_schema.sql").read_text()
+    catalog = DrivenWarehouse(kds.url, tmp_path, "catalog", **kds.settings)
+
+    def send(table, op, row, **garbled):
+        message = json.loads(source.change(f'"{table}"', op, row))
+        message |= {"after": row | garbled, "source": message["source"] | {"table": table}}
+        kafka.produce(f"pos.public.{table}", [json.dumps(message).encode()])
+
+    with source_server(tmp_path) as server, streamed_source(server, tables) as source, mock_kafka() as kafka:
+        login = {"login": source.name, "password": PASSWORD, "schema": source.name}
+        scheduler.airflow.delete("connections/kdscdc_kafka")
+        for connection in (
+            {"connection_id": "kdscdc_kafka", "conn_type": "kafka", "extra": json.dumps(kafka.config)},
+            {
+                "connection_id": "catalog_source",
+                "conn_type": "postgres",
+                "host": "127.0.0.1",
+                "port": server.port,
+                **login,
+            },
+        ):
+            scheduler.airflow.post("connections", json=connection)
+        with catalog.connection:
+            catalog.send = send
+            yield catalog
+
+
+def searchable(catalog):
+    with closing(SearchIndex(catalog.settings["typesense_url"], catalog.settings["typesense_api_key"])) as index:
+        return sorted(json.loads(line)["id"] for line in index.export("products"))
+
+
+@needs_chromium
+@needs_typesense
+def test_on_call_follows_the_remedy_for_a_hidden_product_and_runs_each_dag_of_the_catalog(scheduler, catalog):
+    product = {"merchantId": "north", "sku": "SKU", "status": "active", "deletedAt": None}
+    catalog.send("Product", "c", {"id": 1, **product})
+    catalog.send("Product", "c", {"id": 2, **product}, deletedAt="never")
+    scheduler.unpause(SYNC)
+    while not (landed := catalog.column("select run_id from cdc.batches where pipeline = 'catalog'")):
+        (scheduler.runs(SYNC, state=["queued", "running"]) or [scheduler.trigger(SYNC)])[0].succeeds()
+    runs = [scheduler.run(SYNC, landed[0]).succeeds()]
+    assert searchable(catalog) == ["1"]
+    # While a queue is being read, a comparison gives a change until the next run to come, and here that is years.
+    eventually(lambda: not scheduler.runs(SYNC, state=["queued", "running"]), "the last poll")
+    catalog.execute("update cdc.queue_polls set polled_at = null where pipeline = 'catalog'")
+
+    with logged_in(scheduler.airflow) as page:
+        tour, console = Tour(page), page.frame_locator("iframe")
+        page.goto(f"{scheduler.airflow.url}/plugin/kdscdc/kdscdc/catalog/pipeline")
+        expect(console.locator(".node.destination.good")).to_have_count(2)
+        expect(console.locator(".node.bad b")).to_have_text(["Product"])
+        console.get_by_role("link", name="Quarantine").click()
+        console.locator("#entries a.key").click()
+        remedy = console.locator(".remedy").inner_text()
+        replay = console.locator(".remedy code", has_text="kdscdc replay").inner_text()
+        [reconcile] = re.findall(r"To get the row again instead, trigger (\w+)", remedy)
+
+        tour.open(f"/dags/{reconcile}", reconcile)
+        tour.dialog("Trigger", "Trust the source")
+        page.locator(DIALOG).get_by_role("button", name="Trigger").last.click()
+        runs.append(eventually(lambda: scheduler.runs(reconcile), "the form's run")[0].succeeds())
+        assert searchable(catalog) == ["1", "2"]
+        assert catalog.cli(*split(replay)).code == 0
+
+        for dag in ("reindex", "full_refresh", "replay", "maintenance", "health"):
+            runs.append(scheduler.run_once(f"catalog_search_{dag}").succeeds())
+        assert searchable(catalog) == ["1", "2"]
+        for run in runs[:3]:  # The others have the kitchen's tasks.
+            airflow_pages.open_run(tour, run)
+        page.goto(f"{scheduler.airflow.url}/kdscdc/catalog/overview")
+        expect(page.locator(".tiles")).to_contain_text("Healthy")
+        opened = airflow_pages.open_console(tour, f"{scheduler.airflow.url}/kdscdc/catalog/trace?key=2", "catalog/")
+    assert {"catalog/trace", "catalog/pipeline", "catalog/batches"} <= opened
 
 
 def test_console_is_one_plugin_that_asks_for_a_login(scheduler):

@@ -133,31 +133,6 @@ def test_two_hundred_targets_stay_readable_and_can_be_narrowed(shop, visit):
     expect(page.get_by_text("Nothing matches")).to_be_visible()
 
 
-def test_back_leads_from_a_run_through_each_page_of_the_console(kds, visit):
-    kds.ingest(*family())
-    page = visit(kds, "plugin")
-    console = page.frame_locator("iframe")
-    tab = console.locator(".tabs [aria-current]")
-    trace(console, guid("order"))
-    expect(tab).to_have_text("Trace")
-    console.get_by_role("link", name="Refresh").click()
-    console.get_by_role("link", name="Change data capture").click()
-    expect(tab).to_have_text("Overview")
-    console.get_by_role("link", name="kds_cdc_micro_batch").click()
-    expect(page.locator("body")).to_have_text("A page of Airflow")
-
-    for step, shown in (("back", "Overview"), ("back", "Trace"), ("back", "Overview"), ("forward", "Trace")):
-        page.evaluate(f"history.{step}()")
-        expect(tab).to_have_text(shown)
-    page.reload()
-    expect(console.locator("#story")).to_contain_text(guid("order"))
-
-    page.goto("about:blank")
-    page.go_back()
-    page.evaluate("location.hash = '../plugin'")
-    expect(tab).to_have_text("Trace")
-
-
 def test_trace_explains_a_quarantined_key_a_deleted_order_and_a_discard(kds, visit):
     page = visit(kds, "kdscdc/kds/overview")
     expect(page.locator(".tiles")).to_contain_text("Not started")

@@ -80,13 +80,13 @@ def _path(run):
     return f"/dags/{run.dag_id}/runs/{quote(run.run_id, safe='')}"
 
 
-def open_console(tour, start):
+def open_console(tour, start, within=""):
     """One address of each kind that the console's links lead to. Returns the pages' paths."""
     waiting, seen = [start], set()
     while waiting:
         address = urlsplit(waiting.pop())
         kind = (address.path, tuple(re.findall(r"(\w+)=", address.query)))
-        if address.path.startswith("/kdscdc/") and kind not in seen:
+        if address.path.startswith(f"/kdscdc/{within}") and kind not in seen:
             seen.add(kind)
             assert tour.page.goto(address._replace(fragment="").geturl()).status == 200
             assert tour.faults == []

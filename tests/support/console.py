@@ -8,7 +8,6 @@ from urllib.parse import urljoin
 
 import uvicorn
 from fastapi import FastAPI
-from fastapi.responses import HTMLResponse
 from fastapi.testclient import TestClient
 
 from kdscdc.console.app import create_app
@@ -45,21 +44,9 @@ class Console:
         return response.text
 
 
-_HOST_PAGE = """<!doctype html><body style="margin: 0"><script>
-setTimeout(() => {
-  const frame = Object.assign(document.createElement("iframe"), { src: "ROOT/" });
-  frame.sandbox = "allow-scripts allow-same-origin allow-forms allow-downloads";
-  frame.style = "border: 0; width: 100vw; height: 100vh; display: block";
-  document.body.append(frame);
-});
-</script>""".replace("ROOT", ROOT)
-
-
 @contextmanager
 def served(console):
-    """The server's address on loopback. Its page `/plugin` adds a frame with the console, as Airflow's does."""
-    console.server.get("/plugin")(lambda: HTMLResponse(_HOST_PAGE))
-    console.server.get("/dags/{path:path}")(lambda path: HTMLResponse("A page of Airflow"))
+    """The address, on loopback, of the server that has the console."""
     server = uvicorn.Server(uvicorn.Config(console.server, log_config=None, access_log=False))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -13,6 +13,9 @@ import pytest
 from kdscdc.local.state import is_free
 from tests.support.selection import missing_program
 
+BINARY = os.environ.get("KDSCDC_TYPESENSE_SERVER") or shutil.which("typesense-server")
+_ADVICE = "No Typesense to test against: put typesense-server on PATH, or set KDSCDC_TYPESENSE_SERVER."
+needs_typesense = pytest.mark.needs(BINARY, _ADVICE)
 START_SECONDS = 180
 # The kernel may hand a port that was just probed to the next who asks for any. It never hands out these.
 _FREE_PORTS = filter(is_free, random.SystemRandom().sample(range(20_000, 32_000), 1000))
@@ -74,10 +77,7 @@ class TypesenseServer:
 
 
 def _binary():
-    binary = os.environ.get("KDSCDC_TYPESENSE_SERVER") or shutil.which("typesense-server")
-    if not binary:
-        missing_program("No Typesense to test against: put typesense-server on PATH, or set KDSCDC_TYPESENSE_SERVER.")
-    return binary
+    return BINARY or missing_program(_ADVICE)
 
 
 @contextmanager

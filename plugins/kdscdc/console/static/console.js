@@ -8,34 +8,16 @@ function followTheme() {
 }
 
 // A browser forgets a frame's own history once Airflow removes the frame. So the frame makes none: each of its pages is
-// an entry of Airflow's, with the page's address after the #. Back, Reload and a copied address then all find it.
+// an entry of Airflow's, under the address that Airflow gives a frame's page. After Back, Airflow shows that page.
 function keepHistoryInHost() {
-  const hostPath = host.location.pathname;
-  const inHost = (address) => `${hostPath}${host.location.search}#${address.slice(root.length)}`;
-  const wanted = () => new URL(root + host.location.hash.slice(1)).href;
-
-  function show(address) {
-    frameElement.dataset.asked = address;
-    const [page, here] = [address, location.href].map((each) => each.split("#")[0]);
-    page === here ? location.reload() : location.replace(address);
-  }
+  const inHost = (address) => new URL("../plugin/kdscdc", root).pathname + address.slice(location.origin.length);
 
   function visit(address) {
-    if (address !== location.href) host.history.pushState(host.history.state, "", inHost(address));
-    show(address);
+    if (address.split("#")[0] === location.href.split("#")[0]) return location.reload();
+    host.history.replaceState(host.history.state, "", inHost(location.href));
+    host.history.pushState(host.history.state, "", inHost(address));
+    location.replace(address);
   }
-
-  function followHost() {
-    const isOther = host.location.pathname === hostPath && wanted().startsWith(root) && wanted() !== location.href;
-    // What was asked for may have led here by a redirect.
-    if (isOther && wanted() !== (frameElement.dataset.asked ?? root)) show(wanted());
-    else if (isOther) host.history.replaceState(host.history.state, "", inHost((frameElement.dataset.asked = location.href)));
-  }
-
-  followHost();
-  addEventListener("pageshow", () => host.addEventListener("popstate", followHost));
-  addEventListener("pagehide", () => host.removeEventListener("popstate", followHost));
-  host.addEventListener("popstate", followHost);
 
   document.addEventListener("submit", (event) => {
     event.preventDefault();
