@@ -1,4 +1,4 @@
-# Airflow on Celery. `python3 deploy/write_env.py` writes the secrets. See docs/how-to/deploy-with-compose.md.
+# Airflow on Celery. `python3 deploy/write_env.py` writes the secrets. See docs/how-to/deploy.md#docker-compose.
 
 # tests/acceptance/test_celery.py kills a worker under these values.
 x-celery-tuning: &celery-tuning

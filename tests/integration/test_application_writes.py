@@ -305,7 +305,7 @@ def test_the_manuals_statements_spare_a_table_that_inherits(source):
     source.source.owner.execute("drop role if exists debezium")
     source.run("""create table orders (id integer primary key); create table items (id integer primary key);
         create table old_orders () inherits (orders); insert into old_orders values (1)""")
-    pages = (DOCS / "reference" / "debezium.md", DOCS / "how-to" / "fill-missing-values.md")
+    pages = (DOCS / "reference" / "debezium.md", DOCS / "how-to" / "mend-missing-rows.md")
 
     for page in pages:
         source.run(re.search("```sql\n(.*?)```", page.read_text(), re.DOTALL)[1])

@@ -1,5 +1,6 @@
 """Writes docs/reference/commands.md from the commands' own help. `make docs` runs it."""
 
+from collections import Counter
 from datetime import datetime
 from enum import EnumType
 from pathlib import Path
@@ -18,8 +19,11 @@ INTRODUCTION = """\
 
 Run them in your project's folder. They find the warehouse through `KDSCDC_DATABASE_URL`, or else take that of a
 `kdscdc up` which runs in the same folder. `kdscdc COMMAND --help` shows what this page shows.
+
+Many commands share these options, which their headings name:
 """
 VALUES = {int: "N", datetime: "DATE", Path: "FILE"}
+COMMON_FROM = 5
 
 
 def commands_of(name):
@@ -65,34 +69,50 @@ def _meaning(parameter):
         sentences.append("On by default.")
     elif parameter.default:
         sentences.append(f"By default {parameter.default}.")
-    return " ".join(sentences).replace("|", r"\|").replace("*", r"\*")
+    return " ".join(sentences).replace("*", r"\*")
 
 
-def _usage(words, command):
-    parts = ["kdscdc", words]
+def _option_line(parameter):
+    return f"- {_spelling(parameter)}: {_meaning(parameter)}"
+
+
+def _common_lines(commands):
+    """The options that many commands have in the same words: each one's most usual line, with its flag."""
+    counts = Counter((each.opts[0], _option_line(each)) for command in commands for each in command.params)
+    usual = {}
+    for (flag, line), count in counts.most_common():
+        if count >= COMMON_FROM:
+            usual.setdefault(flag, line)
+    return {line: flag for flag, line in usual.items()}
+
+
+def _arguments(command):
+    parts = []
     for parameter in command.params:
         if not is_option(parameter):
             value = _value(parameter) + ("..." if parameter.nargs == -1 else "")
             parts.append(value if parameter.required else f"[{value}]")
-    return " ".join([*parts, "[OPTIONS]"] if any(map(is_option, command.params)) else parts)
+    return parts
 
 
-def _section(words, command):
-    lines = [f"### kdscdc {words}", "", " ".join(command.help.split()), "", "```text", _usage(words, command), "```"]
-    if command.params:
-        lines += ["", "| Give | Meaning |", "| --- | --- |"]
-        lines += [f"| {_spelling(parameter)} | {_meaning(parameter)} |" for parameter in command.params]
-    return "\n".join(lines) + "\n"
+def _section(words, command, common):
+    lines = [_option_line(parameter) for parameter in command.params]
+    flags = [f"[{common[line]}]" for line in lines if line in common]
+    usage = " ".join(["kdscdc", words, *_arguments(command), *flags])
+    own = "\n".join(line for line in lines if line not in common)
+    return "\n\n".join(filter(None, [f"### `{usage}`", " ".join(command.help.split()), own])) + "\n"
 
 
 def render():
-    contents, sections = ["| Group | Commands |", "| --- | --- |"], []
-    for panel, listed in PANELS.items():
-        commands = {words: command for each in listed for words, command in commands_of(each.name).items()}
-        names = ", ".join(f"[`{words}`](#kdscdc-{words.replace(' ', '-')})" for words in commands)
-        contents.append(f"| {panel} | {names} |")
-        sections += [f"## {panel}\n", *(_section(words, command) for words, command in commands.items())]
-    return "\n".join([INTRODUCTION, "\n".join(contents) + "\n", *sections])
+    panels = {
+        panel: {words: command for each in listed for words, command in commands_of(each.name).items()}
+        for panel, listed in PANELS.items()
+    }
+    common = _common_lines(command for commands in panels.values() for command in commands.values())
+    sections = [INTRODUCTION, "\n".join(common) + "\n"]
+    for panel, commands in panels.items():
+        sections += [f"## {panel}\n", *(_section(words, command, common) for words, command in commands.items())]
+    return "\n".join(sections)
 
 
 if __name__ == "__main__":

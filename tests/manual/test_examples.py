@@ -84,12 +84,8 @@ def test_the_added_target_passes_its_test_as_the_page_shows(reader):
 
 
 def test_the_lookup_table_is_joined(reader):
-    page = HOW_TO / "use-a-lookup-table.md"
     reader.follow(HOW_TO / "connect-your-database.md")
-    reader.follow(page)
-    Path("include/sql/shop/tax_rates.yaml").write_text(example(page, "yaml"))
-    Path("include/sql/shop/taxes.sql").write_text(example(page, "sql"))
-    Path("include/sql/shop/taxes.yaml").write_text("key: id")
+    reader.follow(HOW_TO / "add-a-target.md")
 
     reader.run("kdscdc db upgrade")
 

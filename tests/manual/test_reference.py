@@ -110,14 +110,15 @@ def test_every_listed_type_can_be_declared():
 def test_the_losses_are_listed():
     source = "".join(file.read_text() for file in (ROOT / "plugins/kdscdc/inspection/health").glob("*.py"))
     kinds = {*re.findall(r'Loss\(\s*f?"([a-z-]+)', source), missing_values_loss("").rstrip(":")}
+    rows = table_rows(DOCS / "how-to" / "on-call.md", "Accept a loss")
 
-    assert {names_in(row[0])[0].partition(":")[0] for row in table_rows(DOCS / "how-to" / "accept-a-loss.md")} == kinds
+    assert {names_in(row[0])[0].partition(":")[0] for row in rows} == kinds
 
 
 def test_the_extras_are_listed():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
-    assert {names_in(row[0])[0] for row in table_rows(DOCS / "how-to" / "install.md", "Extras")} == set(extras)
+    assert {names_in(row[0])[0] for row in table_rows(DOCS / "how-to" / "run-locally.md", "Extras")} == set(extras)
 
 
 def test_every_view_is_listed_and_every_table_that_a_page_names_exists(warehouse_url):
