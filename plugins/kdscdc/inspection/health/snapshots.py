@@ -39,7 +39,7 @@ def snapshot_remedy(warehouse: Warehouse, table: Table, source_database: str | N
             qualifiers = [db, schema] if kind == "sqlserver" else [schema or db]
             collections.append(".".join([*map(str, qualifiers), table.source_table]))
     if not collections or len(set(collections)) > _MOST_COLLECTIONS:
-        return f"start a Debezium incremental snapshot of {table.source} at the source, as the runbook shows."
+        return f"start a Debezium incremental snapshot of {table.source} at the source."
     data = json.dumps({"data-collections": sorted(set(collections)), "type": "incremental"}).replace("'", "''")
     values = f"{_NEW_ID.get(kind or '', 'gen_random_uuid()')}, 'execute-snapshot', '{data}'"
     return (
