@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import psycopg
 
-from kdscdc.changes.changed_keys import Change, ChangedKeys, Side, recorded_name
+from kdscdc.changes.changed_keys import POSITION, Change, ChangedKeys, Side, recorded_name
 from kdscdc.db.arrays import array_of
 from kdscdc.db.bound_rows import execute_rows
 from kdscdc.db.connection import Connection
@@ -18,7 +18,7 @@ from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.editions import SHADOW_MARK
-from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.declarations.pipeline import Pipeline, harmless_columns
 from kdscdc.declarations.targets import Target
 
 MAX_KEYS_IN_XCOM = 1000
@@ -236,15 +236,24 @@ def forget_recorded(connection: Connection, set_ids: Sequence[int], recorded_nam
     )
 
 
-def drop_content(warehouse: Warehouse, inputs: Sequence[str] | None = None) -> None:
-    """Drop the applied sets that hold content, or keys of these inputs. A task that is cleared then refreshes."""
-    if tables := _carrying_content(warehouse) if inputs is None else list(inputs):
-        warehouse.execute(
-            "delete from cdc.changed_key_sets as s where pipeline = %(pipeline)s "
-            "and id not in (select set_id from cdc.pending_sets) "
-            "and exists (select from cdc.changed_keys where set_id = s.id and table_name = any(%(tables)s))",
-            tables=tables,
-        )
+def drop_content(warehouse: Warehouse) -> None:
+    """Drop the applied sets that may hold content. A task that is cleared then refreshes.
+
+    It goes by what each set holds: the reader, the edition or the target for which that was recorded may be gone.
+    """
+    inputs = warehouse.pipeline.inputs.values()
+    harmless = [recorded_name(each.name, name) for each in inputs for name in (*harmless_columns(each), POSITION)]
+    warehouse.execute(_sql("drop_content"), harmless=harmless)
+
+
+def drop_keys_of(warehouse: Warehouse, inputs: Sequence[str]) -> None:
+    """Drop the applied sets that hold keys of these inputs."""
+    warehouse.execute(
+        "delete from cdc.changed_key_sets as s where pipeline = %(pipeline)s "
+        "and id not in (select set_id from cdc.pending_sets) "
+        "and exists (select from cdc.changed_keys where set_id = s.id and table_name = any(%(tables)s))",
+        tables=list(inputs),
+    )
 
 
 def prune(warehouse: Warehouse, cutoff: date) -> None:

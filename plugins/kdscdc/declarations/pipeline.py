@@ -187,11 +187,7 @@ class Pipeline:
         return [
             input_.name
             for input_, carried in self._carried.items()
-            if self.stopped
-            or any(
-                name not in (*input_.key, "tenant_id") and kind not in _NO_CONTENT
-                for name, kind in zip(carried.names, carried.types, strict=True)
-            )
+            if self.stopped or not harmless_columns(input_).issuperset(carried.names)
         ]
 
     @cached_property
@@ -247,6 +243,12 @@ class Project:
     def mistakes(self) -> list[str]:
         found = (*self.unreadable.values(), *(each.mistakes for each in self.pipelines))
         return list(dict.fromkeys(each for mistakes in found for each in mistakes))
+
+
+def harmless_columns(input_: Readable) -> set[str]:
+    """The columns that hold only keys, links and dates. A target's key counts by its type: it may be an address."""
+    key = () if isinstance(input_, TargetInput) else input_.key
+    return {*key, "tenant_id", *(name for name, (_, kind) in input_.stored.items() if kind in _NO_CONTENT)}
 
 
 def pipeline_names(settings: Settings) -> list[str]:

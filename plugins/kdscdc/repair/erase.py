@@ -23,7 +23,6 @@ from kdscdc.staging.records import erasures
 from kdscdc.staging.records.landed_events import landed_events, source_databases_with
 from kdscdc.staging.rules.key_changes import KeyChanges
 from kdscdc.staging.store import history
-from kdscdc.staging.store.rows import deleted_at
 from kdscdc.staging.versions.store import count_versions
 
 
@@ -80,10 +79,10 @@ def _former_keys(warehouse: Warehouse, table: Table, key: Key, source_database: 
         events = (each.event for each in landed_events(warehouse, table, source_database, known))
         started_at = [event.position.token for event in events if event.position and event.starts_a_key]
         for token, old_key in key_changes.deleted_at(started_at).items():
-            gone = deleted_at(warehouse.connection, table, source_database, old_key)
-            if gone and gone.token == token and old_key not in keys:
-                later = find_remains(warehouse, table, source_database, old_key)[1:2]
-                keys += [old_key for heir in later if as_text(heir.key) == known]
+            if old_key not in keys:
+                old, *later = find_remains(warehouse, table, source_database, old_key)
+                if old.departure and old.departure.position.token == token:
+                    keys += [old_key for heir in later[:1] if as_text(heir.key) == known]
     return keys[1:]
 
 

@@ -169,7 +169,7 @@ def _finish(warehouse: Warehouse) -> None:
     is_rebuilt = not any(
         (found := registry.registration(connection, each)) and found.stale_since for each in purge.targets
     )
-    sets.drop_content(warehouse, [name_to_read(each, warehouse.pipeline.inputs) for each in purge.targets])
+    sets.drop_keys_of(warehouse, [name_to_read(each, warehouse.pipeline.inputs) for each in purge.targets])
     for schema, table in _holders(warehouse, purge):
         resample(connection, schema, table)
         _vacuum(connection, schema, table)

@@ -23,9 +23,10 @@ from kdscdc.staging.records.erasures import Departure
 from kdscdc.staging.records.landed_events import LandedEvent, are_one_key, landed_events
 from kdscdc.staging.records.outcomes import Outcome, Outcomes, batches_with_unread_messages, mark_erased
 from kdscdc.staging.records.source_databases import open_reader
+from kdscdc.staging.rules.key_changes import KeyChanges
 from kdscdc.staging.store import history
 from kdscdc.staging.store.layout import current_layouts
-from kdscdc.staging.store.rows import StagedRows, deleted_at
+from kdscdc.staging.store.rows import StagedRows, Tombstone, tombstone_of
 from kdscdc.staging.versions.keeper import VersionKeeper
 
 
@@ -45,6 +46,7 @@ class Remains:
     source_database: str
     key: Key
     copies: Copies
+    tombstone: Tombstone | None
     departure: Departure | None
     """For a deleted row, since its delete may have been half of a key change."""
 
@@ -57,8 +59,9 @@ def find_remains(warehouse: Warehouse, table: Table, source_database: str, key: 
         events = list(landed_events(warehouse, table, source_database, next_key))
         copies = find_unread_copies(warehouse, table, [source_database], next_key)
         copies.landed.update(each.event.arrival for each in events)
-        departure = _departure(warehouse, table, source_database, next_key, events)
-        found.append(Remains(table, source_database, next_key, copies, departure))
+        tombstone = tombstone_of(warehouse.connection, table, source_database, as_text(next_key))
+        departure = tombstone and _departure(warehouse, table, source_database, next_key, tombstone, events)
+        found.append(Remains(table, source_database, next_key, copies, tombstone, departure))
         next_key = heir_of(warehouse, departure, next_key) if departure else None
     return found
 
@@ -108,30 +111,68 @@ def _about(
 
 
 def _departure(
-    warehouse: Warehouse, table: Table, source_database: str, key: Key, events: Sequence[LandedEvent]
+    warehouse: Warehouse,
+    table: Table,
+    source_database: str,
+    key: Key,
+    tombstone: Tombstone,
+    events: Sequence[LandedEvent],
 ) -> Departure | None:
-    position = deleted_at(warehouse.connection, table, source_database, as_text(key))
-    if not (position and position.placed):
+    """Where a deleted row left its key: at the first delete after it was last seen."""
+    seen, deleted = tombstone
+    deletes = [each.event.position for each in events if each.event.op == "d" and each.event.position]
+    if all(each.token != deleted.token for each in deletes):
+        deletes += _key_updates(warehouse, table, source_database, key, tombstone)
+    earlier = (
+        each for each in deletes if each.placed and deleted.is_newer(each) and not (seen and seen.is_newer(each))
+    )
+    position = min(earlier, key=lambda each: each.token, default=deleted)
+    if not position.placed:
         return None
     message = next((each.message for each in events if each.event.op == "d" and _is_at(each.event, position)), b"")
     return Departure(table.name, source_database, position, open_reader(warehouse).likeness(message, "before"))
 
 
+def _key_updates(
+    warehouse: Warehouse, table: Table, source_database: str, key: Key, tombstone: Tombstone
+) -> Iterator[Position]:
+    """The deletes of this key that were part of an update. Landing has their messages only under the new key."""
+    reader, tokens = (
+        open_reader(warehouse),
+        KeyChanges(warehouse.connection, table, source_database).deletes_of(as_text(key)),
+    )
+    for token in set(tokens) - {tombstone.deleted.token}:
+        _, *place_in_log = Position(token, 0, 0, 0).digits()
+        for event, _ in _landed_between(warehouse, reader, table, place_in_log, 0, tombstone.deleted.source_time):
+            left = event.departure
+            is_of_table = (event.table, event.source_database) == (table.name, source_database)
+            if is_of_table and left and left.position and as_text(left.key) == as_text(key):
+                yield left.position
+
+
 def heir_of(warehouse: Warehouse, departure: Departure, old_key: Key) -> Key | None:
     """The key that the row took when it left the old one, if that event is staged."""
-    reader, table = open_reader(warehouse), warehouse.pipeline.tables[departure.table]
-    sieve = Sieve([*([each] for each in departure.position.digits()), spellings_of_name(table.source_table)])
+    reader, table, at = open_reader(warehouse), warehouse.pipeline.tables[departure.table], departure.position
+    landed = _landed_between(warehouse, reader, table, at.digits(), at.source_time, at.source_time)
+    return next((event.key for event, message in landed if _is_heir(reader, event, message, departure, old_key)), None)
+
+
+def _landed_between(
+    warehouse: Warehouse, reader: Reader, table: Table, digits: Sequence[str], start: int, end: int
+) -> Iterator[tuple[Event, bytes]]:
+    """The messages that name the table and hold these digits, in the batches that reach between two source times."""
+    sieve = Sieve([*([each] for each in digits), spellings_of_name(table.source_table)])
     batches = warehouse.execute(
         "select id from cdc.batches where pipeline = %(pipeline)s "
-        "and %(time)s between coalesce(oldest_source_time, '-infinity') and newest_source_time order by id",
-        time=as_datetime(departure.position.source_time),
+        "and coalesce(oldest_source_time, '-infinity') <= %(end)s and newest_source_time >= %(start)s order by id",
+        start=as_datetime(start),
+        end=as_datetime(end),
     )
     for (batch_id,) in batches.fetchall():
         for _, message in read_landed(warehouse.connection, batch_id, sieve=sieve):
             with contextlib.suppress(RefusedError):
-                if (event := reader.read(message)) and _is_heir(reader, event, message, departure, old_key):
-                    return event.key
-    return None
+                if event := reader.read(message):
+                    yield event, message
 
 
 def remove_copies(warehouse: Warehouse, copies: Copies) -> None:
@@ -142,9 +183,8 @@ def remove_copies(warehouse: Warehouse, copies: Copies) -> None:
 
 def is_current(warehouse: Warehouse, remains: Remains) -> bool:
     """Whether the row still ends as it did when they were found. If not, it may have gone on to another key."""
-    position = deleted_at(warehouse.connection, remains.table, remains.source_database, as_text(remains.key))
-    now = position.token if position and position.placed else None
-    return now == (remains.departure.position.token if remains.departure else None)
+    now = tombstone_of(warehouse.connection, remains.table, remains.source_database, as_text(remains.key))
+    return now == remains.tombstone
 
 
 def remove_remains(changes: OpenSet, remains: Remains) -> None:

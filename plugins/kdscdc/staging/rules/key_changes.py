@@ -77,6 +77,14 @@ class KeyChanges:
         )
         return {token: tuple(old_key) for token, old_key in found}
 
+    def deletes_of(self, key: TextKey) -> list[bytes]:
+        """The tokens at which this key was deleted."""
+        found = self.connection.execute(
+            "select token from cdc.key_changes where old_key = %s and staging_table = %s and source_database = %s",
+            (list(key), self.table.staging, self.source_database),
+        )
+        return [token for (token,) in found]
+
     def _whole(self, statement: str, parameters: dict[str, Any]) -> list[KeyChange]:
         place = {"table": self.table.staging, "source_database": self.source_database}
         return [

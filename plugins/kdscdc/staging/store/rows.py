@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from more_itertools import chunked
 
@@ -143,11 +143,19 @@ def statement_writing(pipeline: Pipeline, table: Table, merged: str, are_bounded
     return route_statement(pipeline, table, merged=merged, writes=writes, new_events=True, are_bounded=are_bounded)
 
 
-def deleted_at(connection: Connection, table: Table, source_database: str, key: TextKey) -> Position | None:
-    """The position of the delete that a row ended with, if it is a tombstone."""
+class Tombstone(NamedTuple):
+    last_seen: Position | None
+    """Of the newest event that is not a delete."""
+    deleted: Position
+    """Of the newest delete. That may be a truncate or a read of the source, which came after the row's own."""
+
+
+def tombstone_of(connection: Connection, table: Table, source_database: str, key: TextKey) -> Tombstone | None:
+    """How a row ended, if it is deleted."""
     found = connection.execute(
-        f"select _delete_position from {name('staging', table.staging)} "
+        f"select _position, _delete_position from {name('staging', table.staging)} "
         f"where {has_key(table.key)} and source_database = %s and _state = 'deleted'",
         (*key, source_database),
     )
-    return next((Position.unpack(stored) for (stored,) in found if stored), None)
+    unpack = Position.unpack
+    return next((Tombstone(seen and unpack(seen), unpack(deleted)) for seen, deleted in found if deleted), None)
