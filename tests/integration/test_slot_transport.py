@@ -204,6 +204,18 @@ def test_erased_row_leaves_landing_and_is_followed_to_its_new_key(shop, identity
     assert shop.notes() == [(2, 7, "other")] and not in_dump(shop, "private")
 
 
+@pytest.mark.parametrize(("identity", "key"), [("default", "3"), ("full", "1")])
+def test_erasure_follows_a_key_change_that_came_with_a_truncate(shop, identity, key):
+    shop.start(f"{SHOP} alter table invoices replica identity {identity}")
+    shop.source.execute("insert into invoices values (1, 7, 'private')")
+    shop.pull()
+    shop.source.execute("update invoices set id = 3")
+    shop.source.execute("truncate invoices cascade")
+    shop.pull()
+    assert shop.cli("erase", "invoices", key, "--yes").code == 0
+    assert not in_dump(shop, "private")
+
+
 def test_trace_lists_the_events_of_a_row(shop):
     insert(shop.start(), 1, 2)
     shop.source.execute("update invoices set note = 'later' where id = 1")
