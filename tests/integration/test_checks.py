@@ -124,6 +124,25 @@ def test_new_check_finds_old_rows_and_a_removed_one_goes_with_its_table(shop):
     assert check_tables(shop) == []
 
 
+def test_check_that_reads_a_refused_target_cannot_tell_until_that_is_written(shop):
+    lines = (
+        LINES,
+        {"key": None, "checks": [{"relationships": {"invoice_id": "curated.ranks.id"}}, {"unique": "note"}]},
+    )
+    ranks = "select id, tenant_id, rank() over ({} order by id) as place from invoices"
+    shop.declare(targets={"lines": lines, "ranks": ranks.format("")})
+
+    shop.cli("ingest", write_messages(shop, invoice(1, 1), line(1, 2), line(2, 2)))
+
+    shown = status(shop)[1]
+    assert "cannot tell yet: lines: relationships invoice_id to curated.ranks." in shown
+    assert "curated.ranks fails" not in shown and "unique note fails for 2 rows" in shown
+
+    shop.declare(targets={"lines": lines, "ranks": ranks.format("partition by tenant_id")})
+    shop.ingest(line(3, 3))
+    assert "relationships" not in status(shop)[1]
+
+
 def test_new_checks_are_one_note_until_they_have_run(shop):
     declare(shop)
     shop.ingest(invoice(1, 1), line(1, 2, note=None))

@@ -13,12 +13,21 @@ from kdscdc.inspection.health.problem import EXAMPLES, Problem, listed
 _NAMES_A_ROW = re.compile(r"(.*_)?id", re.IGNORECASE)
 
 
-def failing_checks(warehouse: Warehouse, stale: Collection[Target]) -> Iterator[Problem]:
-    """A problem for each check that rows break. One says nothing while it, or what it reads, awaits a rebuild."""
-    unbuilt = {target.name for target in stale}
-    unbuilt |= {target.name for target in warehouse.pipeline.downstream(unbuilt)}
-    built = (target for target in warehouse.pipeline.checks if target.name not in unbuilt)
-    return filter(None, (failure_of(warehouse, target) for target in built))
+def failing_checks(warehouse: Warehouse, stale: Collection[Target], unwritten: Collection[str]) -> Iterator[Problem]:
+    """A problem for each check that rows break, and one note for all that read a stale or an `unwritten` target."""
+    pipeline = warehouse.pipeline
+    lacking = {*unwritten, *(target.name for target in stale)}
+    checks = [target for target in pipeline.checks if target not in stale]
+    readers = {target.name for target in pipeline.downstream(lacking)}
+    yield from filter(None, (failure_of(warehouse, target) for target in checks if target.name not in readers))
+    if waiting := [target for target in checks if target.name in readers]:
+        titles = [target.check.title for target in waiting if target.check]
+        awaited = sorted(lacking.intersection(each.name for target in waiting for each in pipeline.upstream(target)))
+        yield Problem(
+            False,
+            f"These checks cannot tell yet: {listed(titles, len(titles))}.",
+            f"They read what is not up to date: {listed(awaited, len(awaited))}. They go on by themselves once it is.",
+        )
 
 
 def failure_of(warehouse: Warehouse, target: Target) -> Problem | None:

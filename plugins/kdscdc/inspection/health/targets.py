@@ -48,6 +48,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
             f"Each run does a part. {backlog_remedy(pipeline)}",
         )
     tampered = tampered_tables(warehouse.connection, list(pipeline.targets))
+    unwritten = {name for name, each in pipeline.targets.items() if each.mixings or status.targets[name].error}
     for name, target in pipeline.targets.items():
         figures = status.targets[name]
         limit = pipeline.settings.max_lag_seconds + pipeline.settings.schedule_gap_seconds + target.window_seconds
@@ -82,7 +83,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 targets=[name],
             )
     yield from _late_checks(warehouse, status, stale)
-    yield from failing_checks(warehouse, stale)
+    yield from failing_checks(warehouse, stale, {*unwritten, *tampered})
 
 
 def _late_checks(warehouse: Warehouse, status: Status, stale: Collection[Target]) -> Iterator[Problem]:
