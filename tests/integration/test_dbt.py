@@ -248,6 +248,86 @@ def test_manifest_of_a_full_refresh_needs_run_results_only_if_its_sql_does_not_t
     assert mistake.startswith("bakery/models/marts/order_days.sql") and "keep run_results.json beside" in mistake
 
 
+def calling(shop, node, text, *macros, **fields):
+    """Give a node this Jinja. The macro `outer` calls `inner`, which runs a query."""
+
+    def change(manifest):
+        for name, called in (("outer", "bakery.inner"), ("inner", "dbt.run_query")):
+            body = f"{{% macro {name}() %}}{{{{ {called}() }}}}{{% endmacro %}}"
+            manifest["macros"][f"macro.bakery.{name}"] = {
+                "macro_sql": body,
+                "depends_on": {"macros": [f"macro.{called}"]},
+            }
+        manifest["nodes"][node].update(raw_code=text, **fields)
+        manifest["nodes"][node]["depends_on"]["macros"] = [f"macro.{each}" for each in macros]
+
+    edit_manifest(shop, change)
+
+
+def test_other_ways_to_be_incremental_need_proof_of_a_full_refresh(bakery):
+    declare(bakery, "order_days")
+    by_hand = "{% if load_relation(this) is not none and not should_full_refresh() %} where id > 2 {% endif %}"
+    calling(bakery, "model.bakery.order_days", by_hand, "dbt.load_relation", "dbt.should_full_refresh")
+    assert mistakes(bakery) == []
+
+    (bakery.settings["project_dir"] / "bakery" / "target" / "run_results.json").unlink()
+
+    for text, compiled in [
+        (by_hand, "select 1"),
+        ("{% if not flags.FULL_REFRESH %} where id > 2 {% endif %}", "select 1"),
+        ("select id from {{ this }}", 'select id from "bakery"."analytics"."order_days"'),
+    ]:
+        calling(bakery, "model.bakery.order_days", text, compiled_code=compiled)
+        [mistake] = mistakes(bakery)
+        assert "order_days: expected all its rows" in mistake and "dbt compile --full-refresh" in mistake
+
+
+def test_model_or_test_that_reads_the_database_or_the_clock_at_compile_time_is_refused(bakery):
+    declare(bakery, "order_days", "orders")
+    for text, macros, cause in [
+        ("{% set top = run_query('select 1') %}", [], "run_query reads the database"),
+        ("{% call statement('top') %}select 1{% endcall %}", [], "statement reads the database"),
+        ("{{ outer() }}", ["bakery.outer"], "run_query in the macro bakery.inner reads the database"),
+        ("{% if load_relation(this) %} where id > 2 {% endif %}", [], "load_relation reads the database"),
+        ("'{{ run_started_at }}'", [], "run_started_at reads the clock"),
+        ("{% set day = modules.datetime.date %}{{ day.today() }}", [], "today reads the clock"),
+    ]:
+        calling(bakery, "model.bakery.order_days", text, *macros)
+        calling(bakery, "test.bakery.no_order_is_huge", text, *macros)
+
+        of_model, of_test = mistakes(bakery)
+
+        assert "order_days.sql" in of_model and "no_order_is_huge.sql" in of_test
+        assert cause in of_model and cause in of_test
+        assert stored(bakery) == {"orders"}
+
+
+def test_columns_hooks_and_mere_words_are_not_frozen_and_meta_accepts_what_is(bakery):
+    declare(bakery, "order_days")
+    hook = {"materialized": "table", "post-hook": [{"sql": "{{ outer() }}"}]}
+    for text, macros, fields in [
+        ("{{ get_columns_in_relation(ref('orders')) }}", ["dbt.get_columns_in_relation"], {}),
+        ("select run_started_at {# run_query() #} {{ 'statement(' }}", [], {}),
+        ("{{ modules.datetime.date(2030, 1, 1) }} {{ dbt_date.today() }}", [], {}),
+        ("select 1", ["bakery.outer"], {"config": hook}),
+        ("{{ outer() }}", ["bakery.outer"], {"meta": {"as_compiled": True}}),
+        ("{{ outer() }}", ["bakery.outer"], {"meta": {"kdscdc": {"as_compiled": True}}}),
+    ]:
+        calling(bakery, "model.bakery.order_days", text, *macros, **fields)
+
+        assert (mistakes(bakery), stored(bakery)) == ([], {"order_days"}), text
+
+
+@pytest.mark.parametrize(("end", "is_taken"), [("date '2031-01-01'", True), ("current_date", False)])
+def test_date_spine_is_taken_only_if_its_length_is_fixed(bakery, end, is_taken):
+    declare(bakery, "order_days")
+    needs = {"macros": ["macro.dbt.date_spine"]}
+
+    edit_model(bakery, "order_days", raw_code="{{ date_spine() }}", compiled_code=f"select {end}", depends_on=needs)
+
+    assert any("reads the database" in each for each in mistakes(bakery)) is not is_taken
+
+
 def test_manifest_that_is_not_compiled_is_refused_in_one_line(bakery):
     declare(bakery, "customers", manifest="parsed")
 

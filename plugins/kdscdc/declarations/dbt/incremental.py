@@ -4,27 +4,33 @@ A manifest does not say what `is_incremental()` answered. But each branch of an 
 compiled SQL has that text or lacks it.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
-from kdscdc.declarations.dbt.manifest import COMPILE, Macro, Resource
+from kdscdc.declarations.dbt.manifest import COMPILE, Resource
+from kdscdc.declarations.dbt.templates import code_of
 
+LOOKS_FOR_A_TABLE = re.compile(r"\b(load_relation|load_cached_relation|get_relation|already_exists) \(")
 _ASKING = "is_incremental"
+_THE_FLAG = {"should_full_refresh", "FULL_REFRESH"}
 _SAMPLED = ("_dbt_limit_subq", "_dbt_et_filter_subq")
 """What dbt calls an input that it has cut short: for `--empty`, `--sample` or a microbatch."""
 
 
-def why_partial(model: Resource, macros: Mapping[str, Macro], was_full_refresh: bool) -> str | None:
+def why_partial(model: Resource, templates: Mapping[str, str], was_full_refresh: bool) -> str | None:
     """Why the compiled SQL may give too few rows, and how to compile it."""
     compiled = _squeezed(model.compiled_code or "")
     if any(each in compiled for each in _SAMPLED):
         return f"expected all its rows, but it was compiled with --empty, --sample or a batch's times. {COMPILE}"
     ignores_the_flag = model.config.full_refresh is False
-    if model.config.materialized != "incremental" or (was_full_refresh and not ignores_the_flag):
+    if was_full_refresh and not ignores_the_flag:
         return None
-    templates = [model.raw_code, *(macros[each].macro_sql for each in _macros_of(model, macros))]
-    answers = set(_answers([each for each in templates if _ASKING in each], compiled))
+    asking = [each for each in templates.values() if _ASKING in each]
+    answers = set(_answers(asking, compiled)) if model.config.materialized == "incremental" else set()
+    if _may_go_by_its_table(model, templates):
+        answers.add(None)
     remedy = COMPILE
     if ignores_the_flag:
         remedy = "It has `full_refresh: false`, so run `dbt compile` for a schema in which its table does not exist"
@@ -39,12 +45,21 @@ def why_partial(model: Resource, macros: Mapping[str, Macro], was_full_refresh: 
     return None
 
 
-def _macros_of(model: Resource, macros: Mapping[str, Macro]) -> list[str]:
-    """The macros that it calls, at any remove, but for `is_incremental` itself."""
-    found = list(model.depends_on.macros)
-    for name in found:
-        found += [each for each in macros[name].depends_on.macros if each not in found] if name in macros else []
-    return [each for each in found if each in macros and not each.endswith(f".{_ASKING}")]
+def asks_if_it_is_built(templates: Mapping[str, str]) -> bool:
+    """Whether it does as `is_incremental` does, so that a full refresh makes it ignore its own table."""
+    names = _names(templates)
+    return "this" in names and not _THE_FLAG.isdisjoint(names)
+
+
+def _may_go_by_its_table(model: Resource, templates: Mapping[str, str]) -> bool:
+    """Whether it reads its own table, or has a way other than `is_incremental` to tell a first build from the rest."""
+    names, own = _names(templates), model.relation_name
+    reads_it = own and re.search(rf"(?<![\w.]){re.escape(own)}(?!\w)", model.compiled_code or "")
+    return bool(reads_it or names & _THE_FLAG or names >= {"this", "get_columns_in_relation"})
+
+
+def _names(templates: Mapping[str, str]) -> set[str]:
+    return {name for each in templates.values() for name in code_of(each).split()}
 
 
 def _answers(templates: list[str], compiled: str) -> Iterator[bool | None]:

@@ -14,10 +14,16 @@ _TESTED_VERSION = "v12"
 COMPILE = "Write it with `dbt compile --full-refresh`"
 
 
+class Hook(Struct):
+    sql: str
+
+
 class Config(Struct):
     materialized: str | None = None
     meta: dict[str, Any] = {}
     full_refresh: bool | None = None
+    pre_hooks: list[Hook] = field(default_factory=list, name="pre-hook")
+    post_hooks: list[Hook] = field(default_factory=list, name="post-hook")
     # Of a test:
     severity: str = "error"
     where: str | None = None

@@ -11,9 +11,11 @@ from pydantic import ValidationError
 
 from kdscdc.declarations.checks import WrittenCheck
 from kdscdc.declarations.dbt.data_tests import checks_of
+from kdscdc.declarations.dbt.frozen import ACCEPTING, why_frozen
 from kdscdc.declarations.dbt.incremental import why_partial
 from kdscdc.declarations.dbt.manifest import COMPILE, Config, Resource, read_manifest, was_full_refresh
 from kdscdc.declarations.dbt.snapshots import PLAIN_COPY, snapshot_select
+from kdscdc.declarations.dbt.templates import templates_of
 from kdscdc.declarations.files import DbtFile, TargetFile, mistake
 from kdscdc.declarations.fingerprints import digest
 from kdscdc.declarations.tables import Input
@@ -22,6 +24,7 @@ from kdscdc.errors import DeclarationError
 
 _UNSTORED = ("view", "ephemeral")
 _BUILT = ("model", "snapshot")
+_NOT_COMPILING = "`dbt parse`, `ls`, `test`, `run`, `seed` and any `--select`"
 _OF_ANY_SELECT = {"description", "checks", "key", "across_tenants"}
 
 
@@ -153,6 +156,7 @@ class _ManifestReader:
         own = meta.get("kdscdc", {name: value for name, value in meta.items() if name in TargetFile.model_fields})
         if not isinstance(own, dict):
             raise mistake(self._file(node), "meta.kdscdc", "expected a target's options")
+        own = {name: value for name, value in own.items() if name != ACCEPTING}
         if not is_taken:
             own = {name: value for name, value in own.items() if name in _OF_ANY_SELECT - {"checks"}}
         options = {"description": node.description, "stored": is_stored or bool(own.keys() - _OF_ANY_SELECT)} | own
@@ -172,12 +176,12 @@ class _ManifestReader:
 
     def _mistakes(self, node: Resource) -> Iterator[str]:
         """Why a model or a test cannot be taken, as far as the manifest shows."""
-        file = self._file(node)
+        file, templates = self._file(node), templates_of(node, self._manifest.macros)
         if node.language != "sql":
             yield str(mistake(file, node.name, f"expected a model in SQL; found {node.language}"))
         elif node.compiled_code is None:
-            yield f"{self._path}: expected compiled SQL, which `dbt parse` and `dbt ls` leave out. {COMPILE}"
-        elif reason := why_partial(node, self._manifest.macros, self._was_full_refresh):
+            yield f"{self._path}: expected compiled SQL, which {_NOT_COMPILING} leave out, in whole or part. {COMPILE}"
+        elif reason := why_partial(node, templates, self._was_full_refresh) or why_frozen(node, templates):
             yield str(mistake(file, node.name, reason))
         for parent in self._parents(node):
             if parent.config.materialized == "ephemeral":

@@ -1,0 +1,53 @@
+"""Whether compiled SQL holds something that dbt read while it compiled, and would read anew at each build."""
+
+import re
+from collections.abc import Mapping
+
+from kdscdc.declarations.dbt.incremental import LOOKS_FOR_A_TABLE, asks_if_it_is_built
+from kdscdc.declarations.dbt.manifest import Resource
+from kdscdc.declarations.dbt.templates import code_of
+
+ACCEPTING = "as_compiled"
+"""The key in `meta` that takes the SQL all the same."""
+
+_QUERIES = re.compile(r"\b(run_query|statement(?= \()|adapter \. (execute|add_query|list_\w+|check_schema_exists))\b")
+_STARTED = re.compile(r"\b(run_started_at)\b")
+_PYTHONS_CLOCK = re.compile(r"\bmodules\b.*(?<!dbt_date) \. (now|utcnow|today)\b")
+"""The macros of those names in the package dbt_date give SQL."""
+_SQLS_CLOCK = re.compile(r"\b(now|today|tomorrow|yesterday|current_(date|time\w*)|localtime\w*|\w+_timestamp)\b", re.I)
+_LAST_DAYS = re.compile(r"""get_base_dates\(\s*n_dateparts\s*=[\d\s*]+(,\s*datepart\s*=\s*['"]day['"]\s*)?\)""")
+
+
+def why_frozen(node: Resource, templates: Mapping[str, str]) -> str | None:
+    """What the templates read at compile time, and what to write instead."""
+    if _is_accepted(node):
+        return None
+    looks_for_itself = asks_if_it_is_built(templates)
+    for macro, template in templates.items():
+        if macro.endswith("get_intervals_between") and _is_calendar_of_one_length(node):
+            continue
+        code = code_of(template)
+        if found := _QUERIES.search(code) or (not looks_for_itself and LOOKS_FOR_A_TABLE.search(code)):
+            read, remedy = "database", "Write that as a subquery or a join, or list the values"
+        elif found := _STARTED.search(code) or _PYTHONS_CLOCK.search(code):
+            read, remedy = "clock", "Write `now()` or `current_date` in the SQL"
+        else:
+            continue
+        call = found[1].replace(" ", "") + (f" in the macro {macro}" if macro else "")
+        return (
+            f"expected SQL that stays true, but {call} reads the {read} at compile time, so the answer is frozen. "
+            f"{remedy}. If the answer never changes, put `{ACCEPTING}: true` in its `meta`"
+        )
+    return None
+
+
+def _is_accepted(node: Resource) -> bool:
+    meta = node.meta | node.config.meta
+    own = meta.get("kdscdc", meta)
+    return isinstance(own, dict) and own.get(ACCEPTING) is True
+
+
+def _is_calendar_of_one_length(node: Resource) -> bool:
+    """A date spine asks the database only for its length. That is fixed between two constants, or for the last days."""
+    has_constant_ends = not (node.depends_on.nodes or _SQLS_CLOCK.search(node.compiled_code or ""))
+    return has_constant_ends or bool(_LAST_DAYS.search(node.raw_code))
