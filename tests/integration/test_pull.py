@@ -166,6 +166,33 @@ def test_a_renamed_secret_stays_excluded(app):
     assert app.tables["accounts"]["excluded_columns"] == ["password_digest", "proof"]
     assert "proof" not in app.tables["accounts"]["columns"]
     assert app.pull() == "shop is up to date.\n"
+    assert "It is excluded, but" not in app.cli("check").output
+    app.edit("proof]", "proof, typo]")
+    app.pull()
+    assert "accounts.typo: It is excluded, but" in app.cli("check").output
+
+
+def swap(table, one, other):
+    return "; ".join(f"alter table {table} rename {a} to {b}" for a, b in ((one, "t"), (other, one), ("t", other)))
+
+
+def test_a_name_that_means_another_column_is_pointed_out_once(app):
+    app.pull("alter table orders add note text")
+
+    printed = app.pull(f"{swap('orders', 'state', 'note')}; alter table orders drop cents, add cents integer")
+
+    assert "orders.state is now the column that was note" in printed
+    assert "orders.cents is now a new column of the same name" in printed
+    assert "Run `kdscdc db upgrade --source URL`" in printed
+    assert app.pull() == "shop is up to date.\n"
+
+
+def test_a_secret_that_takes_a_declared_name_stops_the_pull(app):
+    app.run(swap("accounts", "name", "password_digest"))
+
+    done = app.cli("pull")
+
+    assert (done.code, "was password_digest, which is excluded" in done.output) == (1, True)
 
 
 def test_what_the_user_left_out_stays_out_until_it_is_asked_for(app):

@@ -283,7 +283,19 @@ def test_error_at_the_source_is_checked_again_and_a_suspect_table_read(shop, log
     assert (shop.notes(), shop.is_healthy()) == ([(1, 7, "new")], True)
 
 
-@pastes("slots.problems: snapshot", "slots.problems: check")
+@pastes("rows._pull_or: pull")
+def test_new_column_is_pulled(shop, logical_postgres, on_call):
+    with streamed_source(logical_postgres, SHOP) as source:
+        source.execute("alter table invoices add paid boolean")
+        shop.ingest(source.change("invoices", "c", {"id": 1, "account": 7, "note": "new", "paid": True}))
+
+        assert "paid" in on_call.status().paste("pull", answer=f"{source.url}\n")
+
+        assert shop.cli("db", "upgrade", "--source", source.url, "--pipeline", "shop").code == 0
+        assert shop.value("select paid from staging.shop_invoices") is True
+
+
+@pastes("slots._take_a_snapshot: snapshot", "slots.problems: check")
 def test_slot_that_is_gone_is_made_anew(shop, logical_postgres, on_call):
     with streamed_source(logical_postgres, SHOP) as source:
         source.execute(f"alter role {source.name} replication")

@@ -77,10 +77,12 @@ def test_snapshot_makes_a_lost_or_dropped_slot_anew_and_mends_the_rows(shop, har
 @pytest.mark.parametrize("how", ["read", "made again"])
 def test_changes_that_passed_the_slot_unread_are_unhealthy_until_a_snapshot(shop, how):
     shop.at_slot(TAKE_ALL) if how == "read" else (shop.drop_slot(), shop.make_slot())
-    shop.pull()
+    failed = shop.cli("ingest", "--source", shop.source.url)
+    assert failed.code == 1 and "someone else read it" in failed.output and "`kdscdc snapshot" in failed.output
     assert "someone else read it" in status(shop) and not shop.is_healthy()
     shop.cli("check", "--source", shop.source.url)
     assert "passed slot" in status(shop) and not shop.is_healthy()
+    assert shop.cli("ingest", "--source", shop.source.url).code == 1
     shop.run("snapshot")
     assert_follows_again(shop)
 

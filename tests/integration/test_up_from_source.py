@@ -80,6 +80,7 @@ def test_nothing_is_written_here_or_there_unless_the_user_agrees(app, monkeypatc
 
     asked = capsys.readouterr().out
     assert ('create publication "kdscdc_shop"' in asked, "temporary replication slot" in asked) == (True, True)
+    assert ("refuses UPDATE and DELETE" in asked, 'drop publication "kdscdc_shop"' in asked) == (True, True)
     assert (publications(app), slots(app), list(tmp_path.iterdir())) == ([], [], [])
 
 
@@ -146,7 +147,8 @@ def test_a_migration_is_followed_while_it_runs(app, shop, capsys):
     with up(shop, app.source.owner_url) as live:
         app.pull("alter table orders add bits varbit default '101'; create table tags (id int primary key, name text)")
         live.keep_up(lambda _: None)
-        assert "kdscdc db upgrade --source URL" in capsys.readouterr().out
+        printed = capsys.readouterr().out
+        assert printed.count("kdscdc db upgrade --source URL") == printed.count("kdscdc db upgrade") > 0
 
         app.upgrade(shop)
         app.run("insert into tags values (1, 'new')")

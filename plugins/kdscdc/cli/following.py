@@ -106,8 +106,7 @@ def _agree(catalog: Catalog, pipeline: Pipeline, planned: Preparation, draft: Dr
     lines = [f"In the database {database}, kdscdc changes no row."]
     if planned.statements:
         lines += ["It runs this. That stays, and holds none of the log:", *(f"  {each}" for each in planned.statements)]
-    if planned.creation:
-        lines.append(f"`drop publication {quoted(planned.publication)}` removes the publication again.")
+        lines.append(_cost_of_publication(planned))
     if planned.has_lasting_slot:
         lines.append(
             f"It reads the slot {slot}, which is there already. That stays, and holds the log while nothing reads it. "
@@ -119,6 +118,14 @@ def _agree(catalog: Catalog, pipeline: Pipeline, planned: Preparation, draft: Dr
         )
     if draft or planned.statements or planned.has_lasting_slot:
         confirm("\n".join(lines), yes)
+
+
+def _cost_of_publication(planned: Preparation) -> str:
+    name = quoted(planned.publication)
+    return (
+        f"While publication {name} stays, a table in it that loses its primary key refuses UPDATE and DELETE. "
+        f"Once nothing reads it, `drop publication {name}` removes it."
+    )
 
 
 def _say_obstacles(planned: Preparation) -> None:
@@ -169,7 +176,11 @@ class LiveSource:
                     self._follower.has_tried.wait()
             with nullcontext() if is_upgraded else self._shown():
                 self._compare()
-            yield
+            try:
+                yield
+            finally:
+                if temporary and not self._planned.obstacles:
+                    say(_cost_of_publication(self._planned))
 
     def say_how_to_go_on(self) -> None:
         if self._planned.obstacles:
@@ -224,7 +235,7 @@ class LiveSource:
                 apply_read(warehouse, spare, choice, run, done)
             before, self._before = self._before, catching_up.Before()
             with self._shown():
-                if catching_up.replay_waiting(warehouse, before, replay := Run(), track):
+                if catching_up.replay_waiting(warehouse, before, replay := Run(), track).messages:
                     show_report(curate_replayed(warehouse, replay, track))
 
     def _apply_files(self) -> None:
@@ -271,9 +282,14 @@ class LiveSource:
         gist = re.sub(r"^(Target \w+ is stopped:|Stopped: [^.]*\.) |[\d,.]+ ?(s|min|h|d)?\b", "", text)
         if gist not in self._said:
             self._said.add(gist)
-            say(f"Error: {text}", "red")
+            say(f"Error: {_with_source(text)}", "red")
             if remedy:
-                say(f"  {remedy}")
+                say(f"  {_with_source(remedy)}")
+
+
+def _with_source(advice: str) -> str:
+    """The advice for one who has the source at hand. An upgrade without it would not load what is new."""
+    return re.sub(r"`(kdscdc db upgrade)(?![^`]*--source)", r"`\1 --source URL", advice)
 
 
 def _harmless(project: Project) -> list[str]:

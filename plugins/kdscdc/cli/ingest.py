@@ -17,11 +17,13 @@ from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.check_names import is_check_name
 from kdscdc.errors import KdscdcError
+from kdscdc.inspection.health.slots import unmended_skip
 from kdscdc.inspection.status import read_status
 from kdscdc.intake.files import read_batches
 from kdscdc.intake.landing import land_from
 from kdscdc.intake.polls import failure_recorded
 from kdscdc.intake.slot import open_slot, slot_queue
+from kdscdc.intake.slot_states import slot_state
 from kdscdc.intake.transport import BatchLimits
 from kdscdc.routing.retries import retry_due
 from kdscdc.source.connection import open_source
@@ -53,6 +55,13 @@ def ingest(
                     show_report(ingest_slot(warehouse, connection, BatchLimits(batch_size), [spare]))
         with failures.noted():
             rebuild_stale(warehouse)
+        if (
+            source
+            and (slot := slot_state(warehouse))
+            and slot.condition == "usable"
+            and (skip := unmended_skip(warehouse, slot))
+        ):
+            failures.lines.append(f"{skip.text} {skip.remedy}")
         status = read_status(warehouse)
     say(f"Ingested. In all, {status.tenant_unresolved} rows are unresolved and {status.quarantined} quarantined.")
 

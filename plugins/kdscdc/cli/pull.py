@@ -81,7 +81,7 @@ def pull(
         say("These SELECTs need an edit:", "bold")
         for line in broken:
             say(f"- {line}", "red")
-    if is_changed or steps:
+    if is_changed or steps or any(each.reused for each in pulled.followed):
         options = [f" --pipeline {pipeline}"] if pipeline else []
         options += [f" --discard {shlex.quote(each)}" for each in _losses(pulled)]
         upgrade = f"`kdscdc db upgrade --source URL{''.join(options)}`"
@@ -169,6 +169,10 @@ def _for_the_source(catalog: Catalog, pipeline: Pipeline, pulled: Pulled) -> Ite
 
 def _remarks(pulled: Pulled) -> Iterator[str]:
     yield from noted_choices(pulled.drafts)
+    for each in pulled.followed:
+        for name, earlier in each.reused.items():
+            what = f"the column that was {earlier}" if earlier else "a new column of the same name"
+            yield f"{each.table.name}.{name} is now {what}. SELECTs go by the name, and so get its values."
     yield from left_out_lines("tables", pulled.left_out)
     yield from left_out_lines(
         "columns", {f"{draft.name}.{name}": why for draft in pulled.drafts for name, why in draft.left_out.items()}

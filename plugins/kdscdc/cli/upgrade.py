@@ -121,7 +121,13 @@ def _upgrade_from(
                 apply_read(warehouse, spare, choice, read, read_source(warehouse, source, spare, choice, read, yes))
         except KdscdcError as error:
             to_do.append(str(error))
-        if messages := catching_up.replay_waiting(warehouse, before, run, track):
+        messages, failed = catching_up.replay_waiting(warehouse, before, run, track)
+        if failed:
+            to_do.append(
+                f"Replayed {messages:,} messages that waited, of which {failed:,} failed again. "
+                "`kdscdc quarantine list` says why."
+            )
+        elif messages:
             say(f"Replayed {messages:,} messages that waited.")
         try:
             show_report(curate_replayed(warehouse, run, track))

@@ -87,6 +87,7 @@ class RouteFile(Strict):
 
 class TableFile(Strict):
     source: Text | None = None
+    former_sources: Names = ()
     key: Names
     columns: dict[str, Annotated[ColumnType, PlainValidator(ColumnType.parse)]]
     excluded_columns: Names = ()

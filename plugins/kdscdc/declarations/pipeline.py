@@ -12,6 +12,7 @@ from kdscdc.declarations.files import PipelineFile, files_in, mistake, read_yaml
 from kdscdc.declarations.inputs import Columns, Readable, TargetInput
 from kdscdc.declarations.lookups import LookupInput
 from kdscdc.declarations.needs import Access, carried_columns, indexes_of, lookups_of, lookups_of_plan, usable_plans
+from kdscdc.declarations.source_names import is_pattern, split_source
 from kdscdc.declarations.stopped import StoppedTarget
 from kdscdc.declarations.strategies import bad_strategies
 from kdscdc.declarations.tables import Input, Table, build_tables, history_name, offered_inputs, versions_name
@@ -22,7 +23,7 @@ from kdscdc.errors import DeclarationError
 from kdscdc.events.places import Claim, Places
 from kdscdc.events.position import Epoch
 from kdscdc.events.reader import Reader
-from kdscdc.events.shapes import Shape
+from kdscdc.events.shapes import Shape, SourceName
 from kdscdc.formats.debezium.values.encoding import Modes
 from kdscdc.formats.mixed import MixedReader
 from kdscdc.settings import Settings
@@ -228,6 +229,7 @@ class Pipeline:
             indexed={*table.key, *table.route_columns}.union(*trees),
             former_names=table.former_names,
             nullable=table.nullable_route,
+            former_sources=tuple(SourceName(*split_source(each), is_pattern(each)) for each in table.former_sources),
         )
 
 

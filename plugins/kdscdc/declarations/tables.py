@@ -57,6 +57,8 @@ class Table:
     pipeline: str
     staging: str
     source: str
+    former_sources: tuple[str, ...]
+    """What `source` was before each rename, the newest first."""
     key: tuple[str, ...]
     columns: Mapping[str, ColumnType]
     """The key's columns come first."""
@@ -93,6 +95,11 @@ class Table:
     @property
     def source_table(self) -> str:
         return split_source(self.source)[1]
+
+    @property
+    def names_in_messages(self) -> list[str]:
+        """Its name at the source and its former ones, without their schemas."""
+        return [split_source(each)[1] for each in (self.source, *self.former_sources)]
 
     def source_names_of(self, column: str) -> tuple[str, ...]:
         """A column's possible names at the source, which has it under the first of these that it has at all."""
@@ -304,6 +311,7 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
             is_common=has_patterns and not is_pattern(declared.source or name),
             staging=staging_name(pipeline, name),
             source=declared.source or name,
+            former_sources=declared.former_sources,
             key=declared.key,
             columns=column_types(path, pipeline, file, name),
             declared_order=tuple(declared.columns),
@@ -329,6 +337,9 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
         build(name, ())
     if len({split_source(table.source) for table in tables.values()}) < len(tables):
         raise mistake(path, "tables", "expected each `source` table once")
+    formers = [split_source(each) for table in tables.values() for each in set(table.former_sources)]
+    if len(set(formers)) < len(formers):
+        raise mistake(path, "tables", "expected each name in the `former_sources` of one table only")
     tenant_types = {table.tenant_type for table in tables.values() if table.routed}
     if not all(link_family(a) == link_family(b) and a.holds(b) for a in tenant_types for b in tenant_types):
         raise mistake(path, "tables", "expected one type for every `route.tenant` column")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from kdscdc.events.refusals import RefusedError, printable
-from kdscdc.events.shapes import Shape
+from kdscdc.events.shapes import Shape, SourceName
 
 _DEFAULT_SCHEMAS = {"postgresql": ("public",), "sqlserver": ("dbo",)}
 _ANY_DEFAULT = ("public", "dbo")
@@ -31,6 +31,16 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     @property
     def qualifier(self) -> str:
         return self.schema or self.db
+
+    def has(self, name: SourceName) -> bool:
+        """Whether it is the table of that name."""
+        if name.table != self.table:
+            return False
+        if not name.qualifier:
+            return not self.schema or self.schema in _DEFAULT_SCHEMAS.get(self.kind or "", _ANY_DEFAULT)
+        return name.qualifier == self.qualifier or (
+            name.per_schema and fnmatch.fnmatchcase(self.qualifier, name.qualifier)
+        )
 
 
 class Place(NamedTuple):
@@ -109,9 +119,23 @@ class Places:
         for name, claim in self.claims.items():
             for shape in (each for each in self.shapes if each.name in claim.tables):
                 db, schema = claim.tables[shape.name]
-                parts = (db, schema) if claim.kind == "sqlserver" else (schema or db,)
-                if topic == ".".join(map(str, (claim.connector, *parts, shape.source_table))):
-                    yield self.of_row(shape.name, name)
+                for source in (shape.source, *shape.former_sources):
+                    own = source.qualifier if schema and source.qualifier and not source.per_schema else schema
+                    parts = (db, own) if claim.kind == "sqlserver" else (own or db,)
+                    is_its_topic = topic == ".".join(map(str, (claim.connector, *parts, source.table)))
+                    origin = Origin(db, source.table, own, claim.kind)
+                    if is_its_topic and (source == shape.source or self.renamed(origin) is shape):
+                        yield self.of_row(shape.name, name)
+
+    def renamed(self, origin: Origin) -> Shape | None:
+        """The table that had the origin's name before a rename, unless a declared table has that name now."""
+        if self._named_so(origin):
+            return None
+        return next((shape for shape in self.shapes if any(map(origin.has, shape.former_sources))), None)
+
+    def narrow_to(self, table: str) -> None:
+        """Forget the other tables, so that this one is also found under the former names that they have taken."""
+        self.shapes = [shape for shape in self.shapes if shape.name == table]
 
     def of_row(self, table: str, source_database: str) -> Place:
         """The place that `find` gave for these."""
@@ -120,22 +144,28 @@ class Places:
         is_schema = common and source_database.startswith(f"{common}.")
         return Place(shape, source_database, common if common and is_schema else source_database)
 
-    def _shape(self, origin: Origin) -> Shape | None:
-        candidates = [shape for shape in self.shapes if shape.source_table == origin.table]
-        is_default = not origin.schema or origin.schema in _DEFAULT_SCHEMAS.get(origin.kind or "", _ANY_DEFAULT)
-        full_name = f"{origin.qualifier}.{origin.table}"
-        exact = [shape for shape in candidates if shape.qualifier == origin.qualifier]
-        if exact := exact or [shape for shape in candidates if not shape.qualifier and is_default]:
+    def _named_so(self, origin: Origin) -> Shape | None:
+        """The table whose present name is the origin's. An exact schema goes first, and a pattern last."""
+        matching = [shape for shape in self.shapes if origin.has(shape.source)]
+        exact = [shape for shape in matching if shape.qualifier == origin.qualifier]
+        if exact := exact or [shape for shape in matching if not shape.qualifier]:
             return exact[0]
-        if origin.table in self._ignored and not candidates:
+        return matching[0] if matching and not self._is_ignored(origin) else None
+
+    def _is_ignored(self, origin: Origin) -> bool:
+        return any(fnmatch.fnmatchcase(f"{origin.qualifier}.{origin.table}", each) for each in self._ignored)
+
+    def _shape(self, origin: Origin) -> Shape | None:
+        if shape := self._named_so(origin):
+            return shape
+        if (shape := self.renamed(origin)) and not (shape.per_schema and self._is_ignored(origin)):
+            return shape
+        candidates = [shape for shape in self.shapes if shape.source_table == origin.table]
+        if self._is_ignored(origin) or (origin.table in self._ignored and not candidates):
             return None
-        if any(fnmatch.fnmatchcase(full_name, each) for each in self._ignored):
-            return None
-        for shape in candidates:
-            if shape.per_schema and fnmatch.fnmatchcase(origin.qualifier, str(shape.qualifier)):
-                return shape
+        full_name = f"{origin.qualifier}.{origin.table}"
         shown = printable(full_name if origin.schema or candidates else origin.table)
-        advice = "add it to `tables` or `ignored_tables`"
+        advice = "add it to `tables` or `ignored_tables`, or to the `former_sources` of a table that had this name"
         if candidates:
             advice = (
                 f"{candidates[0].name} is another table of that name. Give it `source: {shown}` if they are one, "

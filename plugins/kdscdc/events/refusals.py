@@ -1,8 +1,18 @@
 """Why a message goes to quarantine."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from kdscdc.events.position import Position
 
 Reason = Literal["malformed", "unsupported", "withheld"]
+
+
+class KeylessChange(NamedTuple):
+    """What is known of a change whose key cannot be read."""
+
+    source_database: str
+    position: Position
+    is_delete: bool
 
 
 class RefusedError(Exception):
@@ -14,6 +24,7 @@ class RefusedError(Exception):
         """The table that the message is about, if that much is known."""
         self.reason = reason
         self.detail = detail
+        self.change: KeylessChange | None = None
 
 
 def printable(name: str) -> str:

@@ -3,8 +3,17 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from kdscdc.events.types import ColumnType
+
+
+class SourceName(NamedTuple):
+    """A name that a table has at the source, or once had. Its parts are as in `Shape`."""
+
+    qualifier: str | None
+    table: str
+    per_schema: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +33,14 @@ class Shape:
     former_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     nullable: Set[str] = frozenset()
     """Those of the `required` columns that may be null, though not missing."""
+    former_sources: tuple[SourceName, ...] = ()
+
+    @property
+    def source(self) -> SourceName:
+        return SourceName(self.qualifier, self.source_table, self.per_schema)
+
+    def was_ever_named(self, table: str) -> bool:
+        return any(each.table == table for each in (self.source, *self.former_sources))
 
     @property
     def key(self) -> list[str]:

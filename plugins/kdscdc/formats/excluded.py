@@ -29,10 +29,14 @@ class Excluded:
 
     def of(self, origin: Origin) -> set[str]:
         """The columns to strip. An undeclared table may be a partition or a new name of any declared one."""
+        # The message may be from before a rename, whichever table has the name now.
+        formers = [shape for shape in self.shapes if any(map(origin.has, shape.former_sources))]
+        of_formers = {name for shape in formers for name in self.columns.get(shape.name, ())}
         with contextlib.suppress(RefusedError):
             if place := Places(self.shapes, {}, self.ignored_tables, {}).find(origin):
-                return set(self.columns.get(place.shape.name, ()))
-        namesakes = [shape for shape in self.shapes if shape.source_table == origin.table]
+                kept = {name for column in place.shape.columns for name in place.shape.names_of(column)}
+                return set(self.columns.get(place.shape.name, ())) | (of_formers - kept)
+        namesakes = [shape for shape in self.shapes if shape.was_ever_named(origin.table)]
         declared = {name for shape in namesakes for column in shape.columns for name in shape.names_of(column)}
         own = {name for shape in namesakes for name in self.columns.get(shape.name, ())}
         return (self.of_any_table - declared) | own

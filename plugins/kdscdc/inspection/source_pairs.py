@@ -66,6 +66,8 @@ class Located:
     tables: dict[tuple[str, str], tuple[Place, SourceTableName]]
     """By declared table and source database."""
     claims: dict[str, Claim]
+    usurpers: dict[str, tuple[int, ...]]
+    """By declared table, the oids of the tables that have one of its former names."""
     """The stored ones, and those of the tables found. They name no connector, so that the stream's still can."""
 
     def has(self, source_database: str) -> bool:
@@ -93,8 +95,15 @@ def locate_tables(warehouse: Warehouse, source: Connection, source_database: str
     pipeline, identity, known = warehouse.pipeline, identify(source), open_reader(warehouse).places
     log = source_database or _name_of(warehouse, identity, known.claims)
     places = Places(known.shapes, {"": log}, pipeline.file.ignored_tables, known.claims)
-    found = find_tables(source, {table.source_table for table in pipeline.tables.values()})
-    return Located(identity, log, _placed(places, identity, found), places.claims)
+    found = find_tables(source, {name for table in pipeline.tables.values() for name in table.names_in_messages})
+    present, usurpers = [], dict[str, tuple[int, ...]]()
+    for table in sorted(found, key=lambda each: each.oid):
+        origin = Origin(identity.database, table.name, table.schema, _KIND)
+        for shape in (each for each in places.shapes if any(map(origin.has, each.former_sources))):
+            usurpers[shape.name] = (*usurpers.get(shape.name, ()), table.oid)
+        if not places.renamed(origin):
+            present.append(table)
+    return Located(identity, log, _placed(places, identity, present), places.claims, usurpers)
 
 
 def pair_tables(warehouse: Warehouse, source: Connection, choice: SourceChoice, track: Track = untracked) -> Pairing:

@@ -51,6 +51,12 @@ def pulled_pipeline(pipeline: Pipeline, pulled: Pulled, catalog: Catalog) -> str
         _edit_table(edited, pipeline, each, table_fields(each.draft, file.collation or catalog.collation))
         if source := pulled.sources.get(each.table.name):
             edited.set(["tables", each.table.name, "source"], source, before="key")
+        if (former := pulled.former_sources[each.table.name]) != each.table.former_sources:
+            at = ["tables", each.table.name, "former_sources"]
+            if former:
+                edited.set(at, former, before="key")
+            else:
+                edited.remove(at)
     for draft in pulled.new:
         fields = table_fields(draft, file.collation or catalog.collation) | {"source": pulled.sources[draft.name]}
         left_out = [f"Left out {name}: {why}." for name, why in draft.left_out.items()]

@@ -14,7 +14,7 @@ from kdscdc.inspection.flawed_rows import hidden_rows, rows_lacking_values
 from kdscdc.inspection.source_pairs import locate_tables
 from kdscdc.intake.batches import batches_landed_between
 from kdscdc.progress import Track
-from kdscdc.repair.replay import replay_batches, replay_quarantined
+from kdscdc.repair.replay import Replayed, replay_batches, replay_quarantined
 from kdscdc.repair.source_watch import look
 from kdscdc.source.catalog import Catalog, SourceTable
 from kdscdc.source.checking.check import check_source, tables_at_source
@@ -23,10 +23,13 @@ from kdscdc.source.checking.facts import Facts
 from kdscdc.source.connection import source_errors
 from kdscdc.source.sightings import Numbering, read_numbering
 from kdscdc.staging.evidence.watched_tables import TableAt, watched_tables
-from kdscdc.staging.records import unknown_columns
+from kdscdc.staging.records import quarantine, unknown_columns
 from kdscdc.staging.rules.read_floors import stored_floors
 from kdscdc.staging.store.enums import rename_label
 from kdscdc.staging.store.layout import TableLayout, stored_layouts
+
+_MAY_BE_MENDED = ("unsupported", "malformed")
+"""The reasons for quarantine that a new declaration can remove."""
 
 
 @dataclass(frozen=True)
@@ -129,13 +132,19 @@ def tables_to_read(
     return [name for name in pipeline.tables if name in wanted]
 
 
-def replay_waiting(warehouse: Warehouse, before: Before, run: Run, track: Track) -> int:
-    """Stage again what the old declaration refused, or took only in part. Returns the number of messages."""
-    messages = sum(replay_quarantined(warehouse, each, run, track).messages for each in ("unsupported", "malformed"))
+def replay_waiting(warehouse: Warehouse, before: Before, run: Run, track: Track) -> Replayed:
+    """Stage again what the old declaration refused, or took only in part."""
+    messages = _count_waiting(warehouse)
+    for reason in _MAY_BE_MENDED:
+        replay_quarantined(warehouse, reason, run, track)
     if since := before.history_lacks_since:
         [(landed,)] = warehouse.execute(
             "select min(landed_at) from cdc.batches where pipeline = %(pipeline)s and staged_at >= %(since)s",
             since=since,
         )
         messages += replay_batches(warehouse, batches_landed_between(warehouse, landed or since, None), run, track)
-    return messages
+    return Replayed(messages, min(messages, _count_waiting(warehouse)))
+
+
+def _count_waiting(warehouse: Warehouse) -> int:
+    return sum(len(ids) for reason in _MAY_BE_MENDED for ids in quarantine.ids_by_batch(warehouse, reason))

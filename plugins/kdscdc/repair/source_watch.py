@@ -128,7 +128,11 @@ class _CatalogLook:
         self.watched = {at: each for at, each in watched_tables.watched_tables(warehouse).items() if located.has(at[1])}
         found = {at: table for at, (_, table) in located.tables.items()}
         by_oid = read_facts(source, located.identity.server, found.values())
-        self.facts = {at: by_oid[table.oid] for at, table in found.items() if table.oid in by_oid}
+        self.facts = {
+            at: msgspec.structs.replace(by_oid[table.oid], usurpers=located.usurpers.get(at[0], ()))
+            for at, table in found.items()
+            if table.oid in by_oid
+        }
         self._is_loaded = located.log in warehouse.source_databases()
         """Until then no staged row can be wrong, as while the source is being set up."""
         self._patience_ends = monotonic() + min(usual_grace(warehouse), _LONGEST_WAIT_SECONDS)

@@ -23,9 +23,11 @@ _MOST_DATABASES = 8
 _HEAD = "# What `kdscdc pull` last saw at the source. Commit it. In a merge conflict, take either side.\n"
 
 
-class SeenTable(msgspec.Struct):
+class SeenTable(msgspec.Struct, omit_defaults=True):
     columns: list[str]
     primary_key: list[str]
+    former_secrets: list[str] = []
+    """The excluded columns that it had under these names. They stay excluded, for the messages from that time."""
 
     @classmethod
     def of(cls, table: SourceTable) -> "SeenTable":

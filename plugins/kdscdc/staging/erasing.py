@@ -17,10 +17,10 @@ from kdscdc.events.position import Position, as_datetime
 from kdscdc.events.reader import Reader
 from kdscdc.events.refusals import RefusedError
 from kdscdc.intake.landing import blank, read_landed
-from kdscdc.intake.sieves import Sieve, spellings_of_name
+from kdscdc.intake.sieves import Sieve
 from kdscdc.staging.records import erasures, quarantine
 from kdscdc.staging.records.erasures import Departure
-from kdscdc.staging.records.landed_events import LandedEvent, are_one_key, landed_events
+from kdscdc.staging.records.landed_events import LandedEvent, are_one_key, landed_events, spellings_of_table
 from kdscdc.staging.records.outcomes import Outcome, Outcomes, batches_with_unread_messages, mark_erased
 from kdscdc.staging.records.source_databases import open_reader
 from kdscdc.staging.rules.key_changes import KeyChanges
@@ -56,7 +56,7 @@ def find_remains(warehouse: Warehouse, table: Table, source_database: str, key: 
     found: list[Remains] = []
     next_key: Key | None = key
     while next_key and all(as_text(each.key) != as_text(next_key) for each in found):
-        events = list(landed_events(warehouse, table, source_database, next_key))
+        events = list(landed_events(warehouse, table, source_database, next_key, _reader_of(warehouse, table)))
         copies = find_unread_copies(warehouse, table, [source_database], next_key)
         copies.landed.update(each.event.arrival for each in events)
         tombstone = tombstone_of(warehouse.connection, table, source_database, as_text(next_key))
@@ -66,10 +66,18 @@ def find_remains(warehouse: Warehouse, table: Table, source_database: str, key: 
     return found
 
 
+def _reader_of(warehouse: Warehouse, table: Table) -> Reader:
+    """A reader that takes any message under a former name for this table's, since it may hold the row's content."""
+    reader = open_reader(warehouse)
+    if table.former_sources:
+        reader.places.narrow_to(table.name)
+    return reader
+
+
 def find_unread_copies(warehouse: Warehouse, table: Table, source_databases: Sequence[str], key: Key) -> Copies:
     """The row's messages in quarantine, and those in landing that were refused before their key was read."""
     text = as_text(key)
-    sieve = Sieve([[*spellings_of_name(table.source_table), *(text if erasures.is_searchable(text) else ())]])
+    sieve = Sieve([[*spellings_of_table(table), *(text if erasures.is_searchable(text) else ())]])
     unread = (
         landed
         for batch in batches_with_unread_messages(warehouse)
@@ -95,7 +103,7 @@ def _about(
     warehouse: Warehouse, unread: Iterable[Landed], table: Table, key: TextKey, source_databases: Sequence[str]
 ) -> set[int]:
     """Which of these messages, refused before their key was read, may be about the row."""
-    reader, found = open_reader(warehouse), set()
+    reader, found = _reader_of(warehouse, table), set()
     for arrival, message in unread:
         try:
             # One that was refused under other settings may be readable by now.
@@ -161,7 +169,7 @@ def _landed_between(
     warehouse: Warehouse, reader: Reader, table: Table, digits: Sequence[str], start: int, end: int
 ) -> Iterator[tuple[Event, bytes]]:
     """The messages that name the table and hold these digits, in the batches that reach between two source times."""
-    sieve = Sieve([*([each] for each in digits), spellings_of_name(table.source_table)])
+    sieve = Sieve([*([each] for each in digits), spellings_of_table(table)])
     batches = warehouse.execute(
         "select id from cdc.batches where pipeline = %(pipeline)s "
         "and coalesce(oldest_source_time, '-infinity') <= %(end)s and newest_source_time >= %(start)s order by id",

@@ -25,6 +25,7 @@ from kdscdc.staging.records.source_databases import (
     store_claims,
     store_watched,
 )
+from kdscdc.staging.rules import read_floors
 from kdscdc.staging.rules.log_restarts import record_restarts, watch_log
 from kdscdc.staging.stage import stage
 
@@ -116,13 +117,15 @@ def _settle(warehouse: Warehouse, landed: Sequence[Landed], outcomes: Outcomes, 
 
 
 def _judge_refusals(warehouse: Warehouse, landed: Sequence[Landed], outcomes: Outcomes) -> list[Landed]:
-    """Give each refused message its outcome, and return those to quarantine. One may be about an erased row instead."""
-    erased_keys, refused = erasures.erased_keys(warehouse), []
+    """Give each refused message its outcome, and return those to quarantine. One may be erased or stale instead."""
+    erased_keys, floors, refused = erasures.erased_keys(warehouse), read_floors.stored_floors(warehouse), []
     for arrival, message in landed:
         if (refusal := outcomes.refusals.get(arrival)) and outcomes.by_arrival.get(arrival) is not Outcome.erased:
             unread = arrival not in outcomes.events
             if unread and any(erasures.may_be_about(message, refusal, *erased) for erased in erased_keys):
                 outcomes.by_arrival[arrival] = Outcome.erased
+            elif unread and read_floors.is_stale(refusal, warehouse.pipeline.tables, floors):
+                outcomes.by_arrival[arrival] = Outcome.stale
             else:
                 outcomes.by_arrival[arrival] = Outcome.quarantined
                 refused.append((arrival, message))

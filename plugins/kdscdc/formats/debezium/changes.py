@@ -15,7 +15,7 @@ import msgspec
 from kdscdc.events.event import Event
 from kdscdc.events.places import Place
 from kdscdc.events.position import NO_DIGEST, Epoch, Position, epoch_at
-from kdscdc.events.refusals import RefusedError, printable
+from kdscdc.events.refusals import KeylessChange, RefusedError, printable
 from kdscdc.events.shapes import Shape
 from kdscdc.formats.debezium.envelope import Envelope, KafkaTombstone, are_sane_times, times_of
 from kdscdc.formats.debezium.rows import RowDecoder, fields_of
@@ -48,11 +48,15 @@ class ChangeDecoder:
         return events
 
     def hiding_event(self, salvaged: Envelope, place: Place, refusal: RefusedError) -> Event | None:
-        """For a refused message, an event that hides its row, which may have moved. None if no key can be read."""
+        """For a refused message, an event that hides its row, which may have moved. None if no key can be read.
+
+        The refusal learns the message's position, if that can be read.
+        """
         block, shape = salvaged.source, place.shape
         assert block
         try:
             position = self._position_of(salvaged, block, place.log)
+            refusal.change = KeylessChange(place.source_database, position, salvaged.op == "d")
         except RefusedError:
             times_only = SourceBlock(block.db, ts_ms=block.ts_ms, ts_us=block.ts_us)
             position = self._position_of(salvaged, times_only, place.log)

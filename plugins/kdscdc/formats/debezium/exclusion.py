@@ -139,7 +139,11 @@ class Stripper:
         """Empty a tombstone's key if it has an excluded column. That is no declared key, and so deletes nothing."""
         tombstone = _members(text)
         topic, encoded = _text(tombstone, "topic"), _text(tombstone, "key")
-        shapes = (shape for shape in self._shapes if topic.endswith(f".{shape.source_table}"))
+        shapes = (
+            shape
+            for shape in self._shapes
+            if any(topic.endswith(f".{each.table}") for each in (shape.source, *shape.former_sources))
+        )
         declared = {name for shape in shapes for column in shape.key for name in shape.names_of(column)}
         with contextlib.suppress(*_NOT_PARSED):
             key = _members(base64.b64decode(encoded))

@@ -15,7 +15,7 @@ from kdscdc.events.event import Event, Gap, Key, Landed
 from kdscdc.events.places import Origin, Place, Places
 from kdscdc.events.position import DELETE_DIGEST, NO_DIGEST, Epoch, Position, epoch_at, postgres_token
 from kdscdc.events.reader import PlaceDecoding, Reader
-from kdscdc.events.refusals import RefusedError, printable
+from kdscdc.events.refusals import KeylessChange, RefusedError, printable
 from kdscdc.events.shapes import Shape
 from kdscdc.formats.debezium.values.encoding import UnstorableError
 from kdscdc.formats.pgoutput.messages import (
@@ -180,7 +180,7 @@ class _ChangeReader:
             if number not in flaws:
                 events.append(event)
             elif refusal := self._refusal_of_key(flaws[number]):
-                self._refuse(change.arrival, refusal)
+                self._refuse_keyless(change, refusal)
             else:
                 events.append(_with_flaws(event, flaws[number], self._shape))
         return events
@@ -188,7 +188,7 @@ class _ChangeReader:
     def _of_deletes(self, changes: list[_SentChange]) -> list[Event]:
         keys, flaws = self._rows.read([change.rows[0] for change in changes], self._shape.key_size)
         for number, found in flaws.items():
-            self._refuse(changes[number].arrival, self._refusal_of_key(found))
+            self._refuse_keyless(changes[number], self._refusal_of_key(found))
         pairs = enumerate(zip(changes, keys, strict=True))
         return [self._event(change, key, (), DELETE_DIGEST) for number, (change, key) in pairs if number not in flaws]
 
@@ -213,7 +213,7 @@ class _ChangeReader:
             if key := self._rows.key_of(row):
                 values = (*key, *[None] * (len(self._shape.columns) - len(key)))
                 return [self._event(change, key, values, NO_DIGEST).hiding(refusal, set(range(len(key))))]
-        self._refuse(change.arrival, refusal)
+        self._refuse_keyless(change, refusal)
         return []
 
     def _event(self, change: _SentChange, key: Key, values: Sequence[Any], digest: int) -> Event:
@@ -229,8 +229,13 @@ class _ChangeReader:
         found = (why for index, why in flaws.items() if index < self._shape.key_size)
         return next((why for why in found if isinstance(why, RefusedError)), None)
 
-    def _refuse(self, arrival: int, refusal: RefusedError | None) -> None:
-        assert refusal
+    def _refuse_keyless(self, change: _SentChange, refusal: RefusedError | None) -> None:
+        position = self._event(change, (), (), NO_DIGEST).position
+        assert refusal and position
+        refusal.change = KeylessChange(self._database, position, change.op == "d")
+        self._refuse(change.arrival, refusal)
+
+    def _refuse(self, arrival: int, refusal: RefusedError) -> None:
         refusal.table = self._shape.name
         self._unread[arrival] = refusal.with_traceback(None)
 

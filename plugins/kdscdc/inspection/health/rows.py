@@ -27,7 +27,9 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         yield Problem(False, text, unresolved_remedy(warehouse, each.reason))
     if status.unknown_columns:
         text = f"The source has columns that are not declared, and are ignored: {', '.join(status.unknown_columns)}."
-        yield Problem(False, text, f"To keep one, declare it, then run {_upgrade_and_replay(warehouse)}.")
+        yield Problem(
+            False, text, f"{_pull_or(warehouse)}to keep one, declare it, then run {_upgrade_and_replay(warehouse)}."
+        )
     yield from (_hidden(warehouse, flawed) for flawed in status.hidden)
     for flawed in status.incomplete:
         yield _rewritten(warehouse, flawed) if flawed.were_jsonb else _lacking(warehouse, flawed)
@@ -88,6 +90,12 @@ def _rewritten(warehouse: Warehouse, flawed: Flawed) -> Problem:
     )
 
 
+def _pull_or(warehouse: Warehouse) -> str:
+    """The start of a remedy for a migration at the source. The steps by hand follow it."""
+    pull = command("pull", source=ASK, pipeline=warehouse.pipeline.name)
+    return f"After a migration of a PostgreSQL source, run {pull}, and then the upgrade that it names. Or by hand: "
+
+
 def _lacking(warehouse: Warehouse, flawed: Flawed) -> Problem:
     may_still_come = flawed.oldest_seconds < _REORDER_SECONDS and polled_within(warehouse, _REORDER_SECONDS)
     return Problem(
@@ -95,7 +103,7 @@ def _lacking(warehouse: Warehouse, flawed: Flawed) -> Problem:
         f"Rows of {flawed.table} that lack a column's value: {flawed.rows:,} ({listed(flawed.examples, flawed.rows)}). "
         f"No event has given their {', '.join(flawed.columns) or 'value'}, which is null for now. "
         f"Landing no longer reaches {flawed.beyond_landing:,} of them.",
-        "If the source dropped the column, or generates it, take it out of the declaration. "
+        f"{_pull_or(warehouse)}if the source dropped the column, or generates it, take it out of the declaration. "
         "If it was renamed, declare the new name with `former_names`. "
         f"After that, or if the column is new, run {_upgrade_and_replay(warehouse)}. "
         f"For the rest, {snapshot_remedy(warehouse, warehouse.pipeline.tables[flawed.table])}",

@@ -15,17 +15,14 @@ MOST_HELD_BYTES = 4 * 2**30
 
 def problems(warehouse: Warehouse, slot: SlotState) -> Iterator[Problem]:
     pipeline = warehouse.pipeline
-    snapshot = f"{command('snapshot', source=ASK, pipeline=pipeline.name)}, which asks for the source's URL"
-    ways = f"Trigger {pipeline.dag_prefix}_reconcile, or run" if pipeline.file.source_connection else "Run"
     if slot.condition == "gone" and slot.position is None:
         check = command("check", source=ASK, pipeline=pipeline.name)
         yield Problem(True, describe_loss(slot.name, slot.condition), f"Run {check}, which shows how to make it.")
     elif slot.condition != "usable":
-        remedy = f"{ways} {snapshot}. That makes a new slot, and mends the rows."
+        remedy = f"{_take_a_snapshot(warehouse)}. That makes a new slot, and mends the rows."
         yield Problem(True, describe_loss(slot.name, slot.condition), remedy)
-    elif _has_unnoticed_skip(warehouse, slot):
-        text = f"Changes have passed slot {slot.name} unread: someone else read it, or it was made again."
-        yield Problem(True, text, f"See that nothing else reads it. {ways} {snapshot}, to mend the rows.")
+    elif skip := unmended_skip(warehouse, slot, unless_suspect=True):
+        yield skip
     if (slot.held_bytes or 0) > (MOST_HELD_BYTES if slot.limit_bytes is None else slot.limit_bytes / 2):
         danger = "That fills the source's disk." if slot.limit_bytes is None else "Beyond that, the slot is lost."
         yield Problem(
@@ -35,9 +32,20 @@ def problems(warehouse: Warehouse, slot: SlotState) -> Iterator[Problem]:
         )
 
 
-def _has_unnoticed_skip(warehouse: Warehouse, slot: SlotState) -> bool:
-    """Whether a table has been neither compared nor marked as suspect since the slot skipped."""
-    watched = watched_tables(warehouse).values() if slot.skipped_at else ()
-    if slot.skipped_at and not watched:
-        return True
-    return any(slot.has_skipped_since(each.facts) and not each.changes for each in watched)
+def unmended_skip(warehouse: Warehouse, slot: SlotState, *, unless_suspect: bool = False) -> Problem | None:
+    """The problem, if a table has not been compared since the slot skipped. A suspect table has one of its own too."""
+    if not slot.skipped_at:
+        return None
+    watched = watched_tables(warehouse).values()
+    if watched and not any(
+        slot.has_skipped_since(each.facts) and not (unless_suspect and each.changes) for each in watched
+    ):
+        return None
+    text = f"Changes have passed slot {slot.name} unread: someone else read it, or it was made again."
+    return Problem(True, text, f"See that nothing else reads it. {_take_a_snapshot(warehouse)}, to mend the rows.")
+
+
+def _take_a_snapshot(warehouse: Warehouse) -> str:
+    pipeline = warehouse.pipeline
+    ways = f"Trigger {pipeline.dag_prefix}_reconcile, or run" if pipeline.file.source_connection else "Run"
+    return f"{ways} {command('snapshot', source=ASK, pipeline=pipeline.name)}, which asks for the source's URL"

@@ -7,6 +7,7 @@ from kdscdc.declarations.tables import Table
 from kdscdc.source.catalog import SourceTable
 from kdscdc.source.checking.findings import Finding
 from kdscdc.source.drafting.connector_lists import as_property, column_pattern, lists_column, read_property
+from kdscdc.source.sightings import read_sightings
 
 _EXCLUDE_LIST = "column.exclude.list"
 
@@ -15,8 +16,10 @@ def check_exclusions(pipeline: Pipeline, declared: Mapping[SourceTable, Table]) 
     """Warnings about excluded columns. The connector's list is known only if its file is where `init` wrote it."""
     excluded = [(found, table, column) for found, table in declared.items() for column in table.excluded_columns]
     present = {(table.name, column) for found, table, column in excluded if column in found.columns}
+    seen = read_sightings(pipeline.settings.project_dir, pipeline.name).tables if excluded else {}
     for _, table, column in excluded:
-        if (table.name, column) not in present:
+        was = seen.get(table.source if table.source_schema else f"public.{table.source}")
+        if (table.name, column) not in present and not (was and column in was.former_secrets):
             problem = "It is excluded, but the source has no such column."
             remedy = f"If the column has another name, put that in the excluded_columns of {table.name}."
             yield Finding(f"{table.source}.{column}", problem, remedy, is_error=False)

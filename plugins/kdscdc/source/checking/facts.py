@@ -78,6 +78,10 @@ class Facts(msgspec.Struct, frozen=True):
     """Those that keep the database's changes. None if unknown, as on a standby."""
     unlinked: int | None = None
     """The server's count of the partitions, of any table, that were dropped or detached."""
+    name: str = ""
+    """With its schema."""
+    usurpers: tuple[int, ...] = ()
+    """The oids of the tables that have one of its former names. Until they are declared, their changes pass for its."""
 
 
 def read_facts(source: Connection, server: str, tables: Collection[SourceTableName]) -> dict[int, Facts]:
@@ -109,9 +113,10 @@ def read_facts(source: Connection, server: str, tables: Collection[SourceTableNa
             has_schemas = source.info.server_version >= _PUBLISHES_SCHEMAS
             for oid, name, version in source.execute(_sql("publications", has_schemas=has_schemas), wanted):
                 publications[oid][name] = version
+    read_at, names = as_microseconds(now), {each.oid: f"{each.schema}.{each.name}" for each in tables}
     return {
         oid: Facts(
-            server, timeline, oid, parts[oid], columns[oid], publications[oid], as_microseconds(now), slots, unlinked
+            server, timeline, oid, parts[oid], columns[oid], publications[oid], read_at, slots, unlinked, names[oid]
         )
         for oid in parts
     }

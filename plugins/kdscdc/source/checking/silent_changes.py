@@ -38,11 +38,18 @@ class TableSince:
         failover = ["the source failed over or was restored"] if _differ(kept.timeline, now.timeline) else []
         return [
             *(failover or self._of_slot(slot)),
+            *self._of_names(),
             *self._of_publications(publication),
             *self._of_columns(),
             *self._of_partitions(),
             *self._of_files(truncate_came),
         ]
+
+    def _of_names(self) -> Iterator[str]:
+        if _differ(self.kept.name, self.now.name):
+            yield "it was renamed"
+        if self.kept.usurpers != self.now.usurpers:
+            yield "another table took its former name"
 
     def _of_slot(self, declared: str | None) -> Iterator[str]:
         if self.kept.slots is None or self.now.slots is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from kdscdc.declarations.columns import enum_name
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
+from kdscdc.errors import KdscdcError
 from kdscdc.events.types import ColumnType
 from kdscdc.source.catalog import SourceTable
 from kdscdc.source.catalog_types import type_of, why_undeclarable
@@ -34,6 +35,8 @@ class Followed:
     passed_over: list[str] = field(default_factory=list)
     """The columns that the user had left out, and that stay out."""
     is_rerouted: bool = False
+    reused: dict[str, str] = field(default_factory=dict)
+    """The declared names that another column has taken, with that column's earlier name if it had one."""
 
     def declared_as(self, column: str) -> str:
         """The name to declare for a column of the source."""
@@ -99,6 +102,19 @@ def follow_columns(
     exact = bool(pipeline.file.slot_queue)
     passed_over = [name for name in undeclared if name in known and not why_undeclarable(found.columns[name], exact)]
     return Followed(table, draft, at_source, were, exact, new, passed_over)
+
+
+def follow_reused_names(followed: Followed, successors: Successors) -> None:
+    """Note the declared names that mean another column now. Raises if that is an excluded one."""
+    table = followed.table
+    for name, there in followed.at_source.items():
+        if (earlier := successors.earlier_name(there, followed.draft.source)) in table.excluded_columns:
+            raise KdscdcError(
+                f"Nothing was changed. {table.name}.{name} is now the column that was {earlier}, which is excluded. "
+                f"Move {name} to `excluded_columns`, or take {earlier} out of that, and pull again."
+            )
+        if earlier != there:
+            followed.reused[name] = earlier
 
 
 def follow_types(planner: Planner, pipeline: Pipeline, followed: Followed) -> None:

@@ -20,7 +20,14 @@ from kdscdc.source.drafting.draft_tables import (
     tables_named,
 )
 from kdscdc.source.joining import planner_of
-from kdscdc.source.pulling.declared_tables import Followed, finish_columns, follow_columns, follow_key, follow_types
+from kdscdc.source.pulling.declared_tables import (
+    Followed,
+    finish_columns,
+    follow_columns,
+    follow_key,
+    follow_reused_names,
+    follow_types,
+)
 from kdscdc.source.pulling.enums import follow_enums
 from kdscdc.source.pulling.successors import Numbers, Successors
 from kdscdc.source.pulling.undeclared_tables import Census
@@ -38,6 +45,7 @@ class Pulled:
     """Parents come before their children."""
     sources: dict[str, str]
     """The `source` of each table that is new or renamed."""
+    former_sources: dict[str, tuple[str, ...]]
     left_out: dict[str, str]
     """Why, for each new table that cannot be declared."""
     passed_over: list[str]
@@ -73,6 +81,7 @@ def pull_pipeline(
     successors.raise_if_in_doubt()
     planner, exact = planner_of(catalog, pipeline), bool(pipeline.file.slot_queue)
     for each in followed:
+        follow_reused_names(each, successors)
         follow_types(planner, pipeline, each)
         if why := follow_key(planner, each, seen[each.table], is_parent=bool(each.table.relation)):
             raise KdscdcError(f"Nothing was changed. Table {each.table.name} has lost its key, and {why}.")
@@ -116,6 +125,7 @@ def pull_pipeline(
         ignored_tables=tuple(ignored),
         new=new,
         sources=sources,
+        former_sources=_former_sources(followed, sources, [census.source_of(each) for each in (*left_out, *out)]),
         left_out={str(table): reasons[table] for table in left_out},
         passed_over=[str(table) for table in out if table not in reasons and not census.is_ignored(table)],
         enums=enums,
@@ -138,6 +148,19 @@ def _find_tables(census: Census, successors: Successors) -> tuple[dict[Table, So
     if not places:
         raise KdscdcError("The source has none of the declared tables, so nothing was changed. Is it the right one?")
     return places, undeclared
+
+
+def _former_sources(
+    followed: Sequence[Followed], sources: Mapping[str, str], undeclared: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
+    """Each table's former names. A name stays with the last table to lose it, unless an undeclared one has it now."""
+    lost = {_seen_as(each.table) for each in followed if each.table.name in sources}
+    found = {}
+    for table in (each.table for each in followed):
+        names = [_seen_as(table)] if table.name in sources else []
+        names += [name for name in table.former_sources if name not in lost]
+        found[table.name] = tuple(name for name in names if name not in (sources.get(table.name), *undeclared))
+    return found
 
 
 def _columns(table: SourceTable) -> dict[str, str]:
@@ -205,5 +228,7 @@ def _seen_now(
         taken = {*seen.columns, *table.excluded_columns, *(n for c in table.columns for n in table.source_names_of(c))}
         if before := sightings.tables.get(_seen_as(table)):
             seen.columns += [name for name in before.columns if name not in taken]
+            had = {*before.columns, *before.former_secrets}
+            seen.former_secrets = [name for name in table.excluded_columns if name in had - set(seen.columns)]
         now[sources.get(table.name, _seen_as(table))] = seen
     return now

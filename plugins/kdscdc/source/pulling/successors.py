@@ -52,6 +52,14 @@ class Successors:
         """The column's present name, where its number tells that."""
         return self._by_number([name], found) or None
 
+    def earlier_name(self, name: str, found: SourceTable) -> str:
+        """The name that the column had, if another column had its present one. It is empty for one that is new."""
+        for earlier in (each for numbers in self.earlier for each in numbers.values() if each.oid == found.oid):
+            if name in earlier.columns:
+                names = {number: old for old, number in earlier.columns.items()}
+                return names.get(self.now.tables[found.oid].columns[name], "")
+        return name
+
     def raise_if_in_doubt(self) -> None:
         if unused := sorted(self.answers.keys() - self._answered):
             raise KdscdcError(

@@ -10,6 +10,7 @@ from kdscdc.db.quoting import has_key, name
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
 from kdscdc.events.event import Event, Key, as_text
+from kdscdc.events.reader import Reader
 from kdscdc.events.refusals import RefusedError
 from kdscdc.events.types import RANGES
 from kdscdc.intake.landing import read_landed, split_arrival
@@ -54,15 +55,22 @@ def _as_printed(connection: Connection, table: Table, key: Key) -> Key:
     )
 
 
-def landed_events(warehouse: Warehouse, table: Table, source_database: str, key: Key) -> Iterator[LandedEvent]:
+def spellings_of_table(table: Table) -> list[str]:
+    """A message of the table holds one of these, also if it is from before a rename."""
+    return [each for named in table.names_in_messages for each in spellings_of_name(named)]
+
+
+def landed_events(
+    warehouse: Warehouse, table: Table, source_database: str, key: Key, reader: Reader | None = None
+) -> Iterator[LandedEvent]:
     """The row's staged events that landing still has, oldest first."""
-    reader, wanted = open_reader(warehouse), (table.name, source_database)
+    reader, wanted = reader or open_reader(warehouse), (table.name, source_database)
     # Rows of other tables, and of other customers' schemas, often have the same key.
-    names = [table.source_table]
+    groups = [spellings_of_table(table)]
     if table.per_schema and (claim := reader.places.claims.get(source_database)) and table.name in claim.tables:
         database, schema = claim.tables[table.name]
-        names.append(schema or database)
-    sieve = Sieve([spellings_of_name(each) for each in names])
+        groups.append(spellings_of_name(schema or database))
+    sieve = Sieve(groups)
     for batch in batches_with_key(warehouse, key, _as_printed(warehouse.connection, table, key)):
         for arrival, message in read_landed(warehouse.connection, batch.id, list(batch.outcomes), sieve):
             with contextlib.suppress(RefusedError):

@@ -27,6 +27,8 @@ _NO_HASH = bytes(_HASH_BYTES)
 
 class Outcome(enum.IntEnum):
     applied, superseded, ignored, quarantined, erased = b"asiqe"
+    stale = ord("o")
+    """Its key cannot be read, but its table has been read whole since."""
 
 
 _APPLIED, _IGNORED = Outcome.applied, Outcome.ignored
@@ -149,7 +151,8 @@ def batches_with_key(warehouse: Warehouse, key: Key, printed: Key) -> Iterator[B
 
 def batches_with_unread_messages(warehouse: Warehouse) -> Iterator[BatchMatches]:
     """The messages that were refused before their key was read."""
-    return _matches(warehouse, "strpos(o.outcomes, %(letter)s) > 0", [_NO_HASH], Outcome.quarantined)
+    for outcome in (Outcome.quarantined, Outcome.stale):
+        yield from _matches(warehouse, "strpos(o.outcomes, %(letter)s) > 0", [_NO_HASH], outcome)
 
 
 def _matches(

@@ -4,7 +4,7 @@ The floor is pending while the table is read. An older event then still counts, 
 But its key is noted as late, and is read again before the floor is raised.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -15,6 +15,7 @@ from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
 from kdscdc.events.event import Event, TextKey, as_text
 from kdscdc.events.position import Position
+from kdscdc.events.refusals import RefusedError
 from kdscdc.staging.rules.fold import StagedRow, apply
 
 EVERY_KEY: TextKey = ()
@@ -67,6 +68,17 @@ def stored_floors(warehouse: Warehouse) -> dict[tuple[str, str], ReadFloor]:
         (database, table): ReadFloor(floor and Position.unpack(floor), pending and Position.unpack(pending))
         for database, table, floor, pending in found
     }
+
+
+def is_stale(refusal: RefusedError, tables: Mapping[str, Table], floors: Mapping[tuple[str, str], ReadFloor]) -> bool:
+    """Whether a message whose key cannot be read is older than a whole read of its table, and has nothing to add."""
+    if not (change := refusal.change) or not (table := tables.get(refusal.table or "")):
+        return False
+    # A table's past lacks the values of such a write. A read does record that a row has gone.
+    if (table.history or table.versions) and not change.is_delete:
+        return False
+    floor = floors.get((change.source_database, table.name))
+    return bool(floor and floor.position and floor.position.is_newer(change.position))
 
 
 def servers_read(warehouse: Warehouse) -> dict[str, str]:
