@@ -40,6 +40,8 @@ ACCEPTED = {
     "final as (select c.id, o.* from customers c left join spend o on o.customer_id = c.id) select * from final",
     "using_a_key": "select id, n from customers left join "
     "(select customer_id id, count(*) n from orders group by 1) s using (id)",
+    "using_beside_a_bare_tenant": "select c.customer_id, c.tenant_id, s.n from (select id as customer_id, tenant_id "
+    "from customers) c left join (select customer_id, count(*) n from orders group by 1) s using (customer_id)",
     "latest": "select c.id, o.amount from customers c join (select distinct on (customer_id) customer_id, amount "
     f"from orders order by customer_id, id desc) o on {CUSTOMER}",
     "ranked": "select c.id, o.amount from customers c left join (select customer_id, amount, row_number() over "

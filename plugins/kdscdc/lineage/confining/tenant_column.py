@@ -53,7 +53,8 @@ class TenantColumns:
         if given := [each for each in self._signs.tenants_of(source) if each.name == TENANT_ID or not for_using]:
             edits = self._editing(body, linked, None) if isinstance(source, Derived) else ()
             return _column(source, given[0].name, tuple(edits))
-        name = TENANT_ID if TENANT_ID not in (*source.columns, *self._bare_names) else _SPARE_NAME
+        is_free = self._reads_tenant_from_tables_only if for_using else TENANT_ID not in self._bare_names
+        name = TENANT_ID if is_free and TENANT_ID not in source.columns else _SPARE_NAME
         if for_using and name != TENANT_ID:
             raise NoTenantError
         return _column(source, name, () if body in self._widening else self.adding(body, name, linked))
@@ -173,6 +174,17 @@ class TenantColumns:
         """The names of columns that are written without their table, and that a new column could so take over."""
         tree = self._bound.tree
         return {name_of(each.this) for each in tree.find_all(exp.Column) if not (each.table or each.is_star)}
+
+    @cached_property
+    def _reads_tenant_from_tables_only(self) -> bool:
+        """Whether each bare `tenant_id` stands in a SELECT over tables that have it, so no new column takes it over."""
+        over_tables = {
+            id(node)
+            for block, node in self._bound.queries.items()
+            if block.joined and all(isinstance(each, Occurrence) and each.table.tenant_columns for each in block.joined)
+        }
+        bare = (each for each in self._bound.tree.find_all(exp.Column) if not (each.table or each.is_star))
+        return all(id(each.parent_select) in over_tables for each in bare if name_of(each.this) == TENANT_ID)
 
 
 def _column(source: Source, name: str, edits: tuple[Edit, ...] = ()) -> Tenant:
