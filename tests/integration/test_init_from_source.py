@@ -86,6 +86,21 @@ def test_routes_follow_foreign_keys_and_prefer_those_that_lose_no_row(awkward):
     assert re.search("# A row with null in order_id has no tenant, and is hidden.*\n  remarks:", text)
 
 
+def test_foreign_key_with_the_tenant_in_it_is_a_link_only_if_the_rest_is_the_parents_key(source):
+    source.run(f"""{ACCOUNTS}
+        create table posts (id integer primary key, account_id integer not null references accounts,
+            unique (id, account_id));
+        create table tags (id integer, account_id integer references accounts, primary key (id, account_id));
+        create table votes (id integer primary key, account_id integer not null references accounts,
+            post integer not null, foreign key (post, account_id) references posts (id, account_id),
+            tag integer not null, foreign key (tag, account_id) references tags (id, account_id));
+    """)
+
+    assert source.init(*TENANT).code == 0
+
+    assert source.declared["tables"]["votes"]["links"] == ["post"]
+
+
 def test_each_table_that_is_left_out_is_named_with_its_reason(awkward):
     awkward.owner.execute("revoke select on countries, cats from reader")
 

@@ -168,7 +168,7 @@ class Routes:
         """The columns beside its route that always point to a tenant's row: by a foreign key, or else by their name."""
         assert draft.route
         table, never_null = draft.source, {each for each in draft.columns if draft.source.columns[each].not_null}
-        pointers = [(tuple(key.references), key.parent) for key in table.foreign_keys]
+        pointers = [(self._pointing(draft, key), key.parent) for key in table.foreign_keys]
         unexplained = never_null.difference(*(key.references for key in table.foreign_keys))
         pointers += [((name,), self._named[name]) for name in draft.columns if name in unexplained & self._named.keys()]
         for columns, parent in pointers:
@@ -177,6 +177,13 @@ class Routes:
             if is_owned and never_null >= set(columns) and columns not in (draft.route.columns, draft.key):
                 # Such a column may name a second tenant, as the other party to a trade.
                 yield from [] if any((table, each) in self._holders for each in columns) else [columns]
+
+    def _pointing(self, draft: DraftTable, key: ForeignKey) -> tuple[str, ...]:
+        """A foreign key's columns, but for the row's own tenant where the others hold the parent's key without it."""
+        tenant = draft.route.columns if draft.route and not draft.route.parent else ()
+        others = {own: theirs for own, theirs in key.references.items() if own not in tenant}
+        parent = self._drafts.get(key.parent)
+        return tuple(others if others and parent and set(others.values()) == set(parent.key) else key.references)
 
     @cached_property
     def _named(self) -> dict[str, SourceTable]:
