@@ -26,7 +26,7 @@ def open_assets(tour, assets):
     for asset in assets:
         tour.open(f"/assets/{asset['id']}", asset["name"])
     tour.page.get_by_text("Task Dependencies").click()
-    tour.see("verify_sample")
+    tour.see(f"curate_{assets[-1]['name'].removeprefix('curated.')}")
 
 
 def open_dag(tour, dag):
