@@ -45,7 +45,10 @@ def database_url(postgres):
 @pytest.fixture(scope="session")
 def upgraded_template(postgres):
     """The name of a database to copy, with the shipped pipelines' tables."""
-    upgrade(postgres.create_database("upgraded"), load_pipelines(Settings(project_dir=shipped_project())))
+    upgrade(url := postgres.create_database("upgraded"), load_pipelines(Settings(project_dir=shipped_project())))
+    # A queue that is never read counts from the upgrade, and the template may be half an hour old when it is copied.
+    with connect(url) as connection:
+        connection.execute("update cdc.queue_polls set declared_at = now() + interval '1 day'")
     return "upgraded"
 
 
@@ -53,7 +56,6 @@ def upgraded_template(postgres):
 def warehouse_url(postgres, upgraded_template):
     """A fresh database after `db upgrade`."""
     for url in _database(postgres, upgraded_template):
-        # A queue that is never read counts from the upgrade, and the template may be minutes old.
         with connect(url) as connection:
             connection.execute("update cdc.queue_polls set declared_at = now()")
         yield url

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from kdscdc.curation.statements.target_inputs import select_over
+from kdscdc.declarations.fingerprints import digest
 from kdscdc.errors import KdscdcError
 from tests.support.shop import INVOICES, NOTES, event, invoice, line
 
@@ -23,7 +24,7 @@ def band(note, tick, op="u"):
 
 
 def test_target_that_mixes_tenants_is_not_written_while_the_others_go_on(shop):
-    assert shop.declare(None, {"invoices": NOTES.format("invoices"), "leaking": LEAKING}).code == 0
+    assert shop.declare(None, {"invoices": NOTES.format("invoices"), "leaking": LEAKING}).code == 1
 
     with pytest.raises(KdscdcError, match="leaking is not written"):
         shop.ingest(invoice(1, 1), invoice(2, 2, account=8, note="theirs"))
@@ -127,7 +128,7 @@ def test_bad_row_costs_no_other_tenant_where_a_scope_spans_tenants(shop, where):
     shop.ingest(invoice(3, 7, account=8, note="3"))
 
     assert shop.notes("totals") == [(5, 8, "low")]
-    assert "note,tenant_id low,7 in shop" in said(shop.cli("status"))
+    assert f"note,tenant_id #{digest('low')[:8]},7 in shop" in said(shop.cli("status"))
     assert "drifted" not in shop.cli("verify").output
     assert (shop.cli("refresh").code, shop.cli("check").code) == (0, 0)
     shop.ingest(invoice(1, 8, "u", note="1"))

@@ -64,9 +64,10 @@ SAME = [
 def refusals(shop, selects, **fields):
     targets = {f"t{number}": select for number, select in enumerate(selects)}
     done = shop.declare(TABLES, targets, **fields)
-    assert done.code == 0, done.output
     warehouse = shop.warehouse
-    return {select: stand_in_refusal(warehouse, warehouse.pipeline.targets[name]) for name, select in targets.items()}
+    found = {select: stand_in_refusal(warehouse, warehouse.pipeline.targets[name]) for name, select in targets.items()}
+    assert done.code == any(found.values()), done.output
+    return found
 
 
 @pytest.mark.parametrize("column", DIFFERING)

@@ -12,6 +12,11 @@ from kdscdc.local import postgres_binaries
 
 _SOURCES = {"logical_postgres", "source"}
 _OTHER_SERVERS = re.compile(r"support\.(browser|catalog|kafka|pgbouncer|redshift|stack|typesense) |local\.emulator ")
+_ON_ONE_VERSION = {
+    *("test_reconcile", "test_checks_and_lineage_tasks", "test_cases", "test_captures", "test_recorded_debezium"),
+    *("test_column_names", "test_lineage", "test_shared_rows_in_selects"),
+}
+"""Long files that test DAGs, recorded messages or the analysis. Others run the same SQL on each version."""
 _NOT_IN_THE_BUILD = re.compile(
     r'ICU is not supported in this build|unsupported XML feature|collation "\S+-x-icu"|has no collation (icu:|de_DE)'
 )
@@ -29,7 +34,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
+    for item in (each for each in items if each.path.stem not in _ON_ONE_VERSION):
         fixtures = set(item.fixturenames)
         if fixtures & _SOURCES or ("postgres" in fixtures and not _uses_other_servers(item.path)):
             item.add_marker("postgres")

@@ -23,8 +23,8 @@ current_date current_time current_time current_timestamp current_timestamp local
 localtimestamp current_role current_user user session_user current_catalog current_schema
 """.split()  # noqa: SIM905
 """By PostgreSQL's number for each."""
-_CURRENT_SETTING = "2077"
-"""PostgreSQL's oid for that function."""
+_STEADY_WITH = {"2077": "timezone", "2037": "utc"}
+"""By oid, functions that are steady with this first argument: `current_setting`, and `at time zone` of a timetz."""
 _sql = Statements(__file__)
 
 
@@ -138,7 +138,7 @@ def _guard(connection: Connection) -> str:
 
 
 def _unsteady_calls(connection: Connection, nodes: list[Node]) -> Iterator[str]:
-    nodes = [node for node in _with_implied(connection, nodes) if not _asks_for_the_zone(node)]
+    nodes = [node for node in _with_implied(connection, nodes) if not _is_steady_as_called(node)]
     calls = [_KEYWORDS[int(node["op"])] for node in nodes if node.kind == "SQLVALUEFUNCTION"]
     calls += ["tablesample" for node in nodes if node.kind == "TABLESAMPLECLAUSE"]
     calls += [call for (call,) in connection.execute(_sql("unsteady"), _called(nodes) | {"steady": _STEADY})]
@@ -150,10 +150,10 @@ def _unsteady_calls(connection: Connection, nodes: list[Node]) -> Iterator[str]:
         )
 
 
-def _asks_for_the_zone(node: Node) -> bool:
-    """Whether it is `current_setting('timezone')`, which the pipeline's file fixes."""
-    asked = list(_constants_given(node["args"][0])) if node["funcid"] == _CURRENT_SETTING else []
-    return [each.lower() for each in asked] == ["timezone"] and node["args"][0].kind in ("CONST", "RELABELTYPE")
+def _is_steady_as_called(node: Node) -> bool:
+    if node["funcid"] not in _STEADY_WITH or (first := node["args"][0]).kind not in ("CONST", "RELABELTYPE"):
+        return False
+    return [each.lower() for each in _constants_given(first)] == [_STEADY_WITH[node["funcid"]]]
 
 
 def _with_implied(connection: Connection, nodes: list[Node]) -> list[Node]:
