@@ -40,16 +40,17 @@ class Migrations:
         number, value = self._random.randrange(_FEW), self._random.randrange(1000)
         columns, label = ", ".join([*self._columns, "state"]), self._random.choice(self._labels)
         values = ", ".join([*[str(value)] * len(self._columns), f"'{label}'"])
-        self._source.execute(
+        coupon = (
             f"insert into coupons (id, store_guid, {columns}) values ({number}, {_STORE}, {values}) "
-            f"on conflict (id) do update set ({columns}) = ({values}); "
-            f"delete from coupons where id = {self._random.randrange(3 * _FEW)}; "
-            + "".join(
-                f"insert into {table} values ({number}, {number}, {value}) on conflict (id) do update set n = {value}; "
-                for table in self._tables[-2:]
-                if self._source.execute(f"select 1 from coupons where id = {number}")
-            )
+            f"on conflict (id) do update set ({columns}) = ({values})"
         )
+        stamps = [
+            f"insert into {table} values ({number}, {number}, {value}) on conflict (id) do update set n = {value}"
+            for table in self._tables[-2:]
+        ]
+        # The delete comes last, since it may take this very coupon.
+        delete = f"delete from coupons where id = {self._random.randrange(3 * _FEW)}"
+        self._source.execute("; ".join([coupon, *stamps, delete]))
 
     def write_many(self, connection, rows):
         connection.execute(
