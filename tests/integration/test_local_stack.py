@@ -19,6 +19,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.local.airflow import PREFERRED_PORT
 from kdscdc.local.airflow_settings import AirflowSettings, Connection
 from kdscdc.local.stack import running_stack
+from kdscdc.local.state import WAREHOUSE_URL_FILE, running_warehouse_url
 from kdscdc.settings import Settings, shipped_project
 
 DAG = """
@@ -116,6 +117,14 @@ def test_signal_during_start_leaves_no_process(tmp_path, number):
     assert alive(children) == []
 
 
+def test_killed_stack_leaves_no_process_and_no_address(tmp_path):
+    with starting_stack(tmp_path) as (process, children):
+        (tmp_path / WAREHOUSE_URL_FILE).write_text("postgresql://127.0.0.1:1/warehouse")
+        process.kill()
+    eventually(lambda: not alive(children))
+    assert running_warehouse_url(Settings(state_dir=tmp_path)) is None
+
+
 def test_error_during_start_leaves_no_process(tmp_path):
     before = set(psutil.Process().children())
     started = []
@@ -131,7 +140,7 @@ def test_error_during_start_leaves_no_process(tmp_path):
 
 
 class TestRunningStack:
-    """Started after a killed run, with its port taken, and with variables that point to another Airflow."""
+    """Started after a run was killed with its watchdog, with its port taken, and with another Airflow's variables."""
 
     @pytest.fixture(scope="class")
     @staticmethod
@@ -152,6 +161,7 @@ class TestRunningStack:
     @staticmethod
     def orphans(settings):
         with starting_stack(settings.state_dir) as (process, children):
+            psutil.Process(json.loads((settings.state_dir / "watchdog.pid").read_text())["pid"]).kill()
             process.kill()
         assert alive(children)
         return children

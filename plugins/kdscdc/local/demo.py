@@ -16,7 +16,7 @@ from kdscdc.inspection.health.problem import duration
 from kdscdc.inspection.status import read_status
 from kdscdc.local.airflow_settings import read_airflow_settings
 from kdscdc.local.stack import Beside, Stack, running_stack
-from kdscdc.local.state import write_private
+from kdscdc.local.state import WAREHOUSE_URL_FILE, write_private
 from kdscdc.schema.upgrade import upgrade
 from kdscdc.settings import Settings
 from kdscdc.simulator import Delivery, Kitchen
@@ -50,7 +50,7 @@ def project_stack(
         beside=beside or nullcontext,
         with_sqs=transports != {"postgres"},
     ) as stack:
-        file = settings.state_dir / "warehouse_url"
+        file = settings.state_dir / WAREHOUSE_URL_FILE
         try:
             if not warehouse_url:
                 write_private(file, stack.warehouse_url)

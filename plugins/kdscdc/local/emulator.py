@@ -24,6 +24,10 @@ BATCH_MESSAGES = 10
 BATCH_BYTES = 2**20
 
 
+def emulator_service(directory: Path) -> Service:
+    return Service("The SQS emulator", directory, "emulator")
+
+
 class SqsEmulator:
     """A running emulator. `running_emulator` makes one."""
 
@@ -99,7 +103,7 @@ def running_emulator(directory: Path, *, keep_messages: bool = False, services: 
     if find_spec("ministack") is None:
         raise MissingExtraError("demo", "The local SQS emulator")
     with claimed_folder(directory, "The SQS emulator") as folder:
-        service = Service("The SQS emulator", folder, "emulator")
+        service = emulator_service(folder)
         try:
             service.stop()  # A killed run's emulator would still hold the port.
             port = kept_port(folder / "port")

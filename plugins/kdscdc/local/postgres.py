@@ -24,6 +24,11 @@ NOT_DURABLE = {"fsync": "off", "full_page_writes": "off"}
 PRIVATE = {"listen_addresses": LOOPBACK, "unix_socket_directories": ""}
 
 
+def postgres_service(directory: Path) -> Service:
+    # SIGINT is PostgreSQL's fast shutdown. SIGTERM would wait for every client to leave.
+    return Service("PostgreSQL", directory, "postgres", stop_signal=signal.SIGINT)
+
+
 class PostgresServer:
     """A running cluster. `running_postgres` makes one."""
 
@@ -33,8 +38,7 @@ class PostgresServer:
         self._account = _unprivileged_account()
         self._binaries = _binaries_for(self._cluster / "data")
         self._password = kept_secret(directory / "password")
-        # SIGINT is PostgreSQL's fast shutdown. SIGTERM would wait for every client to leave.
-        self.service = Service("PostgreSQL", directory, "postgres", stop_signal=signal.SIGINT)
+        self.service = postgres_service(directory)
         self.service.stop()  # A killed run's server would still hold the port.
         self.port = kept_port(directory / "port")
 

@@ -13,12 +13,12 @@ from kdscdc.errors import KdscdcError
 from kdscdc.local.addresses import emulator_fields, queue_fields, warehouse_fields
 from kdscdc.local.airflow import Airflow, private_airflow
 from kdscdc.local.airflow_settings import read_airflow_settings
-from kdscdc.local.emulator import SqsEmulator, running_emulator
+from kdscdc.local.emulator import SqsEmulator, emulator_service, running_emulator
 from kdscdc.local.playground import PLAYGROUND
 from kdscdc.local.postgres import PostgresServer, running_postgres
-from kdscdc.local.service import Service
 from kdscdc.local.signals import signals_deferred, signals_raised
 from kdscdc.local.state import claimed_folder
+from kdscdc.local.watchdog import watched
 from kdscdc.settings import Settings
 
 PRUNE_EVERY_SECONDS = 24 * 60 * 60
@@ -66,6 +66,7 @@ def running_stack(
 
     with signals_raised(), _uninterrupted_exit() as running:
         state = running.enter_context(_state_folder(settings.state_dir))
+        running.enter_context(watched(state))
         airflow = running.enter_context(private_airflow(state / "airflow"))
         report("Starting PostgreSQL")
         postgres = running.enter_context(running_postgres(state / "postgres"))
@@ -79,7 +80,7 @@ def running_stack(
         emulator = None
         with airflow.migrating(postgres.create_database("airflow"), in_use, env):
             if queue_url or not with_sqs:
-                Service("The SQS emulator", state / "sqs", "emulator").stop()  # A killed run may have left one.
+                emulator_service(state / "sqs").stop()  # A killed run may have left one.
             else:
                 report("Starting the SQS emulator")
                 emulator = running.enter_context(running_emulator(state / "sqs", keep_messages=True))

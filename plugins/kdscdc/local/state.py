@@ -14,6 +14,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.settings import Settings
 
 LOOPBACK = "127.0.0.1"
+WAREHOUSE_URL_FILE = "warehouse_url"
 
 
 @contextmanager
@@ -81,7 +82,7 @@ def _bind(port: int) -> int:
 
 def running_warehouse_url(settings: Settings) -> str | None:
     """The warehouse of the stack that runs in this folder, so that other commands need no setting."""
-    file = settings.state_dir / "warehouse_url"
+    file = settings.state_dir / WAREHOUSE_URL_FILE
     return file.read_text(encoding="utf-8") if file.is_file() else None
 
 
