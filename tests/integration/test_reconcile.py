@@ -8,6 +8,7 @@ import pytest
 
 from kdscdc.settings import shipped_project
 from tests.support.dag_runs import DagRuns
+from tests.support.shop import INVOICES, LINES
 from tests.support.source import PASSWORD, SHOP
 from tests.support.streamed_source import streamed_source
 
@@ -76,6 +77,20 @@ def test_health_has_just_the_suspect_tables_reconciled_once(shop, source, airflo
     shop.declare(source_connection="shop_source", reconcile_schedule=None)
     source.execute("vacuum full invoices")
     assert health() == ("success", "failed", None)
+
+
+def test_health_has_a_table_that_is_not_streamed_read_again_and_pages_nobody(shop, source, airflow, tmp_path):
+    shop.declare({"invoices": INVOICES, "lines": LINES | {"streamed": False}}, source_connection="shop_source")
+    shop.ingest(source.invoice(1), source.line(1))
+    assert shop.notes("lines") == []
+
+    states, _ = airflow.run("shop_health")
+    assert (states["check"], states["reconcile_suspect_tables"]) == ("success", "success")
+    with closing(sqlite3.connect(tmp_path / "airflow" / "airflow.db")) as metadata:
+        [(form,)] = metadata.execute("select conf from dag_run where dag_id = 'shop_reconcile'")
+    airflow.run("shop_reconcile", **json.loads(form))
+
+    assert (shop.notes("lines"), shop.is_healthy()) == ([(1, 7, "line")], True)
 
 
 def test_source_that_cannot_be_reached_is_named_and_is_unhealthy_if_it_stays_so(shop, source, airflow):

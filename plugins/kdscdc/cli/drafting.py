@@ -48,11 +48,12 @@ def report_next_steps(draft: Draft, directory: Path) -> None:
             "yellow",
         )
     last = "run `kdscdc check`" if draft.views else f"write a SELECT in include/sql/{draft.name}/"
-    reader = "start Debezium with the properties beside it"
-    if draft.is_slot:
-        reader = f"give Airflow the connection {draft.name}_source as the role {draft.setup.name}"
-    script = f"{source_folder(draft.name)}/source.sql"
-    say(f"Next, in {directory}: have the source's owner run {script}, {reader}, and {last}.")
+    steps = [f"have the source's owner run {source_folder(draft.name)}/source.sql"]
+    if not draft.is_slot:
+        steps.append("start Debezium with the properties beside it")
+    if draft.reads_the_source:
+        steps.append(f"give Airflow the connection {draft.name}_source as the role {draft.setup.name}")
+    say(f"Next, in {directory}: {', '.join(steps)}, and {last}.")
 
 
 def _choices(draft: Draft) -> Iterator[str]:

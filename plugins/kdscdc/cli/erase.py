@@ -35,6 +35,11 @@ def erase(
         tables = ", ".join(name for each in pipelines for name in each.tables)
         raise KdscdcError("Choose a pipeline with --pipeline." if owners else f"There is no table {table}: {tables}.")
     declared, run = owners[0].tables[table], Run()
+    if declared.is_bag:
+        raise KdscdcError(
+            f"Table {table} has no key, so no row of it can be erased. Delete the row at the source, and its content "
+            "goes when retention ends. Or put the columns that must never be stored in `excluded_columns`."
+        )
     wanted = parse_key(declared, key)
     with connected() as connection:
         warehouse = Warehouse(connection, owners[0])

@@ -11,13 +11,14 @@ from kdscdc import flow
 from kdscdc.cli.failures import Failures
 from kdscdc.cli.options import AnyPipeline, OnePipeline, Source, chosen_warehouses, connected, one_warehouse
 from kdscdc.cli.refresh import rebuild_stale
-from kdscdc.cli.terminal import progress_bar, say, show
+from kdscdc.cli.terminal import progress_bar, say, show, track
 from kdscdc.db.connection import Connection
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.check_names import is_check_name
 from kdscdc.errors import KdscdcError
 from kdscdc.inspection.health.slots import unmended_skip
+from kdscdc.inspection.source_pairs import SourceChoice
 from kdscdc.inspection.status import read_status
 from kdscdc.intake.files import read_batches
 from kdscdc.intake.landing import land_from
@@ -25,6 +26,8 @@ from kdscdc.intake.polls import failure_recorded
 from kdscdc.intake.slot import open_slot, slot_queue
 from kdscdc.intake.slot_states import slot_state
 from kdscdc.intake.transport import BatchLimits
+from kdscdc.repair.snapshot import snapshot, update_targets
+from kdscdc.repair.source_watch import written_tables
 from kdscdc.routing.retries import retry_due
 from kdscdc.source.connection import open_source
 from kdscdc.staging.store.layout import current_layouts
@@ -53,6 +56,7 @@ def ingest(
             else:
                 with open_source(str(source)) as connection:
                     show_report(ingest_slot(warehouse, connection, BatchLimits(batch_size), [spare]))
+                    _read_unstreamed(warehouse, connection, spare)
         with failures.noted():
             rebuild_stale(warehouse)
         if (
@@ -88,6 +92,18 @@ def ingest_slot(
             land_from(warehouse, queue, slot, limits, run := Run())
     flow.stage_and_curate(warehouse, run, report, spare)
     return flow.finish(warehouse, Run(), report)
+
+
+def _read_unstreamed(warehouse: Warehouse, source: Connection, spare: Connection) -> None:
+    """Read again the tables that are not streamed, if they have changed."""
+
+    def refuse(reasons: Sequence[str]) -> None:
+        raise KdscdcError(" ".join([*reasons, "If the source is right, run `kdscdc snapshot --source URL`."]))
+
+    if tables := written_tables(warehouse, source):
+        choice, run = SourceChoice(tables), Run()
+        done = snapshot(warehouse, source, choice, run, refuse, grace=0, track=track)
+        show_report(update_targets(warehouse, choice, done, run, track, [spare]))
 
 
 def reevaluate(pipeline: AnyPipeline = None) -> None:

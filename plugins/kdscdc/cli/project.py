@@ -143,7 +143,7 @@ def _silent_changes(
         with connected() as connection:
             warehouse = Warehouse(connection, pipeline)
             looked = look(warehouse, source, findings, source_database)
-            suspects = list(suspect_problems(warehouse, looked.suspects))
+            suspects = [each for each in suspect_problems(warehouse, looked.suspects) if each.unhealthy]
     except KdscdcError as error:
         say(f"Warning: Changes that send no event were not looked for. {error}", "yellow")
         return []

@@ -217,7 +217,7 @@ def _lost_columns(pulled: Pulled, read: set[tuple[str, str]]) -> Iterator[str]:
         f"table {table.name} is gone" for table in pulled.dropped if any(table.name == each for each, _ in read)
     )
     for each in pulled.followed:
-        for name in (name for name in each.table.columns if (each.table.name, name) in read):
+        for name in (name for name in each.table.declared_columns if (each.table.name, name) in read):
             column, there = f"{each.table.name}.{name}", each.at_source.get(name)
             if not there:
                 yield f"{column} is gone"

@@ -23,6 +23,7 @@ from sqlalchemy import (
     Table,
     Text,
     Time,
+    Uuid,
     text,
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
@@ -267,6 +268,31 @@ _table(
     _optional("pending_position", LargeBinary),
     _optional("server"),
     owner="staging.rules.read_floors",
+)
+_table(
+    "tallies",
+    _key("pipeline"),
+    _key("table_name"),
+    _key("source_database"),
+    _key("commit_time", BigInteger),
+    _key("lsn", BigInteger),
+    _key("repeat", BigInteger),
+    _key("step", Integer),
+    _required("transaction_id", BigInteger),
+    _required("content", Uuid),
+    _stamp("staged_at"),
+    owner="staging.rules.tallies",
+)
+_table(
+    "bag_reads",
+    _key("pipeline"),
+    _key("table_name"),
+    _key("source_database"),
+    _required("sees_all_before", BigInteger),
+    _required("sees_none_after", BigInteger),
+    _required("next_transaction", BigInteger),
+    _required("open_transactions", ARRAY(BigInteger)),
+    owner="staging.rules.tallies",
 )
 _table(
     "late_keys",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kdscdc.declarations.files import PipelineFile, TableFile, mistake
 from kdscdc.declarations.source_names import Alias, split_source
+from kdscdc.events.bags import BAG_KEY
 from kdscdc.events.types import ADDRESSES, COLLATABLE, INTEGER_BITS, RANGES, SLOT_ONLY, ColumnType
 
 MAX_NAME_BYTES = 63
@@ -48,7 +49,8 @@ def link_family(column: ColumnType) -> str:
 
 def column_types(path: Path, pipeline: str, file: PipelineFile, table: str) -> dict[str, ColumnType]:
     """A table's columns, with their enums' labels and the pipeline's collation. The key's come first."""
-    declared, columns = file.tables[table], {}
+    declared = file.tables[table]
+    columns = {} if declared.key else dict(BAG_KEY)
     placing = (*declared.key, *((route.link or (route.tenant,)) if (route := declared.route) else ()))
     for name in (*declared.key, *declared.columns):
         column = declared.columns[name]
@@ -125,6 +127,7 @@ def check_columns(path: Path, table: str, declared: TableFile) -> None:
             raise mistake(path, f"tables.{table}.former_names.{name}", expected)
     for name in declared.columns:
         reserved = is_reserved(name) or (declared.history and name in HISTORY_COLUMNS)
+        reserved |= not declared.key and name in BAG_KEY
         if reserved or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
             expected = f"expected a name of at most {MAX_NAME_BYTES} bytes that the engine does not use itself"
             raise mistake(path, f"tables.{table}.columns.{name}", expected)

@@ -27,9 +27,8 @@ from kdscdc.events.types import ColumnType
 from kdscdc.formats.debezium.values.encoding import IntervalMode
 from kdscdc.settings import BinaryMode, DecimalMode, TimeMode
 
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value), Field(min_length=1)
-]
+_ONE_OR_SEVERAL = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Names = Annotated[tuple[str, ...], _ONE_OR_SEVERAL, Field(min_length=1)]
 """A list of names. A single name needs no brackets."""
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 Text = Annotated[str, Field(min_length=1)]
@@ -88,7 +87,7 @@ class RouteFile(Strict):
 class TableFile(Strict):
     source: Text | None = None
     former_sources: Names = ()
-    key: Names
+    key: Annotated[tuple[str, ...], _ONE_OR_SEVERAL]
     columns: dict[str, Annotated[ColumnType, PlainValidator(ColumnType.parse)]]
     excluded_columns: Names = ()
     former_names: dict[str, Names] = {}
@@ -97,6 +96,7 @@ class TableFile(Strict):
     relation: RelationFile = RelationFile()
     history: bool = False
     versions: bool = False
+    streamed: bool = True
 
     @field_validator("route")
     @classmethod

@@ -230,6 +230,8 @@ class Pipeline:
             former_names=table.former_names,
             nullable=table.nullable_route,
             former_sources=tuple(SourceName(*split_source(each), is_pattern(each)) for each in table.former_sources),
+            is_bag=table.is_bag,
+            is_streamed=table.is_streamed,
         )
 
 

@@ -15,6 +15,7 @@ from kdscdc.declarations.columns import (
 )
 from kdscdc.declarations.files import PipelineFile, TableFile, mistake
 from kdscdc.declarations.source_names import Alias, aliases_of, is_pattern, split_source
+from kdscdc.events.bags import BAG_KEY
 from kdscdc.events.types import ColumnType
 
 MAPPING_COLUMNS = {"company_id": "text", "timezone": "text", "day_starts_at": "time"}
@@ -60,6 +61,11 @@ class Table:
     former_sources: tuple[str, ...]
     """What `source` was before each rename, the newest first."""
     key: tuple[str, ...]
+    """For a bag, the engine's own."""
+    is_bag: bool
+    """Whether the source gives it no key."""
+    is_streamed: bool
+    """If not, it is read again whenever the source has written to it."""
     columns: Mapping[str, ColumnType]
     """The key's columns come first."""
     declared_order: tuple[str, ...]
@@ -95,6 +101,15 @@ class Table:
     @property
     def source_table(self) -> str:
         return split_source(self.source)[1]
+
+    @property
+    def declared_key(self) -> tuple[str, ...]:
+        return () if self.is_bag else self.key
+
+    @property
+    def declared_columns(self) -> dict[str, ColumnType]:
+        """Those of its columns that the source has."""
+        return {name: kind for name, kind in self.columns.items() if not (self.is_bag and name in BAG_KEY)}
 
     @property
     def names_in_messages(self) -> list[str]:
@@ -297,6 +312,7 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
             parent = build(route.parent, (*waiting, name))
         check_columns(path, name, declared)
         _check_exclusions(path, name, declared)
+        _check_how_it_is_followed(path, file, name, is_parent=name in parents)
         if name in with_ledger and (taken := _LEDGER_COLUMNS.intersection(declared.columns)):
             raise mistake(path, f"tables.{name}.columns.{min(taken)}", "expected a name that versions do not use")
         relation = Relation(
@@ -312,7 +328,9 @@ def build_tables(pipeline: str, file: PipelineFile, path: Path) -> dict[str, Tab
             staging=staging_name(pipeline, name),
             source=declared.source or name,
             former_sources=declared.former_sources,
-            key=declared.key,
+            key=declared.key or tuple(BAG_KEY),
+            is_bag=not declared.key,
+            is_streamed=declared.streamed,
             columns=column_types(path, pipeline, file, name),
             declared_order=tuple(declared.columns),
             excluded_columns=declared.excluded_columns,
@@ -353,6 +371,26 @@ def _tables_with_ledgers(file: PipelineFile) -> list[str]:
         if (route := file.tables[name].route) and route.parent in file.tables and route.parent not in with_ledger:
             with_ledger.append(route.parent)
     return with_ledger
+
+
+def _check_how_it_is_followed(path: Path, file: PipelineFile, table: str, is_parent: bool) -> None:
+    declared, field = file.tables[table], f"tables.{table}"
+    if not declared.streamed and not (file.source_connection and file.reconcile_schedule):
+        expected = "expected a `source_connection` and a `reconcile_schedule`, by which the table is read again"
+        raise mistake(path, f"{field}.streamed", expected)
+    if declared.key:
+        return
+    if is_parent or declared.history or declared.versions:
+        raise mistake(path, f"{field}.key", "expected a key, for a parent and for a table with a history or versions")
+    if not declared.columns:
+        raise mistake(path, f"{field}.columns", "expected at least one column")
+    if declared.streamed and any(queue.transport != "postgres" for queue in file.queues.values()):
+        raise mistake(
+            path,
+            f"{field}.key",
+            "expected a key, since Debezium's messages cannot tell an equal row from one that is sent again. "
+            "Or read a slot with `transport: postgres`, or put `streamed: false` in the table",
+        )
 
 
 def _check_exclusions(path: Path, table: str, declared: TableFile) -> None:

@@ -141,9 +141,11 @@ class TargetFolder:
         """The target, with the text of each unstored SELECT that it reads. Those were analysed alone before."""
         parts = [self.unstored[each] for each in self._upstream(name) if each in self.unstored]
         with _naming(file):
-            if name in self._dbt.models or is_check_name(name):
-                read = (self._inputs[each] for each in self._reads[name] if each in self._inputs)
-                own = {each.name: columns for each in read if (columns := _own_columns(each))}
+            read = [self._inputs[each] for each in self._reads[name] if each in self._inputs]
+            if not (name in self._dbt.models or is_check_name(name)):
+                # With a bag's key among the columns, no two of its rows would be equal.
+                read = [each for each in read if isinstance(each, Input) and each.table.is_bag]
+            if own := {each.name: columns for each in read if (columns := _own_columns(each))}:
                 self._texts[name] = with_starred_columns(self._texts[name], own)
             if parts:
                 texts = {self._read_as[each.name]: self._texts[each.name] for each in parts}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from kdscdc.events.bags import Tally
 from kdscdc.events.position import Position
 from kdscdc.events.refusals import RefusedError
 
@@ -62,6 +63,8 @@ class Event(msgspec.Struct, gc=False):
     """Whether only its key is sure, so that no target may show its row."""
     departure: "Event | None" = None
     """For an update that changed the key: the delete of the old one."""
+    tally: Tally | None = None
+    """For a change of a bag. Its key names the first copy, and staging finds which one it is."""
 
     @property
     def starts_a_key(self) -> bool:

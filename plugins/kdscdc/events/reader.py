@@ -24,8 +24,8 @@ class Reader(abc.ABC):
 
     - A message can be read by itself, weeks later. It is about one row, or truncates one table, or gives no event.
     - An empty message gives no event. Erasure leaves such messages.
-    - A message holds as text its table's name, its key, and the digits of `Position.digits`. Erasure and `trace`
-      search landing for those.
+    - A message holds as text its table's name, its key unless that is a bag's, and the digits of `Position.digits`.
+      Erasure and `trace` search landing for those.
     """
 
     def __init__(self, places: Places, notes_of: "Reader | None" = None) -> None:
@@ -48,7 +48,8 @@ class Reader(abc.ABC):
         It makes all its claims in `places` now, because staging stores them before it decodes anything.
         """
         by_place, order = self.sort_by_place(landed), self.places.shapes.index
-        places = sorted(by_place, key=lambda place: (order(place.shape), place.source_database))
+        streamed = (place for place in by_place if place.shape.is_streamed)
+        places = sorted(streamed, key=lambda place: (order(place.shape), place.source_database))
         return [functools.partial(_decode, place, by_place[place]) for place in places]
 
     @abc.abstractmethod

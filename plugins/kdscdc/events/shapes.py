@@ -34,6 +34,9 @@ class Shape:
     nullable: Set[str] = frozenset()
     """Those of the `required` columns that may be null, though not missing."""
     former_sources: tuple[SourceName, ...] = ()
+    is_bag: bool = False
+    is_streamed: bool = True
+    """If not, its messages are ignored."""
 
     @property
     def source(self) -> SourceName:

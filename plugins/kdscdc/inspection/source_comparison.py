@@ -156,12 +156,16 @@ def _look(pair: Pair, suspects: Suspects, busy: BusyRows | None, now: float) -> 
     look, seen = _SuspectsLook(), set()
     has_spellings = any(pair.table.columns[column].is_loose for column in pair.table.key)
     for chunk in suspects.of(pair):
+        if pair.table.is_bag and look.differing >= len(chunk):
+            # Each look at a bag reads all of it, and enough is known to differ.
+            look.differing += len(chunk)
+            continue
         cleared, changing = [], []
         for suspect, (theirs, ours) in zip(chunk, both_sides(pair, [each.key for each in chunk]), strict=True):
             their_hash, our_hash = theirs and theirs.whole, ours and ours.fingerprint.whole
             has_caught_up = our_hash == suspect.source_hash and our_hash != suspect.staged_hash
             source_moved = their_hash != suspect.source_hash and theirs != TWICE
-            if are_equal(theirs, ours) or (has_caught_up and source_moved):
+            if are_equal(theirs, ours) or (source_moved and (has_caught_up or not pair.table.is_streamed)):
                 cleared.append(suspect.number)
                 continue
             look.state = hash((look.state, their_hash, our_hash))

@@ -1,7 +1,7 @@
 """One table's staged rows, hashed as the source's are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kdscdc.db.bound_rows import bind_rows
@@ -9,6 +9,7 @@ from kdscdc.db.quoting import literal, name
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
+from kdscdc.events.bags import CONTENT, COPY
 from kdscdc.events.event import TextKey
 from kdscdc.source.scanning.fingerprints import MOST_BITS, Fingerprint, Hashing, Ranges, Summary
 from kdscdc.staging.rules.fold import RowState
@@ -58,6 +59,16 @@ class StagedSide:
         """A query for each row's `key` and `hash`."""
         hashing = self._hashing
         return f"select {hashing.key} as key, {hashing.whole} as hash from {self._present} and {hashing.within(ranges)}"
+
+    def contents(self) -> str:
+        """For a bag, a query for each `content`, its number of `copies`, and their `hash` if they all have one."""
+        hashing = self._hashing
+        as_first = replace(hashing, values={**hashing.values, COPY: "1"}).whole
+        is_whole = f"count(*) = max({COPY}) and min({as_first}) = max({as_first})"
+        return (
+            f"select {CONTENT} as content, max({COPY}) as copies, "
+            f"case when {is_whole} then min({as_first}) end as hash from {self._present} group by 1"
+        )
 
     def rows(self, keys: Sequence[TextKey], *, by_column: bool = False) -> list[HashedRow | None]:
         """Each key's hashed row, or None for one that is not staged, or is deleted."""

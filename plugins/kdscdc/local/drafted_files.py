@@ -41,7 +41,7 @@ def drafted_files(draft: Draft) -> dict[str, str]:
         lock_timeout=LOCK_TIMEOUT,
         waits_for_the_connector=WAITS_FOR_THE_CONNECTOR,
         included_tables=_included_tables(draft),
-        excluded_columns=",".join(excluded_patterns(draft.tables)),
+        excluded_columns=",".join(excluded_patterns(draft.streamed)),
     )
     places = {
         "pipeline.yaml": f"include/pipelines/{draft.name}.yaml",
@@ -117,7 +117,7 @@ def _dollar_quotes(draft: Draft) -> str:
 
 
 def _included_tables(draft: Draft) -> str:
-    tables = [(each.source.schema, each.source.name) for each in draft.tables]
+    tables = [(each.source.schema, each.source.name) for each in draft.streamed]
     others = [table for table in draft.undeclared if table.name != SIGNAL_TABLE]
     return included_tables([*tables, ("public", SIGNAL_TABLE)], others)
 

@@ -77,7 +77,7 @@ def _edit_table(edited: EditedYaml, pipeline: Pipeline, followed: Followed, fiel
         edited.remove([*at, "columns", name])
     for old, new in renamed.items():
         edited.rename([*at, "columns", old], new)
-    if tuple(map(followed.declared_as, draft.key)) != table.key:
+    if tuple(map(followed.declared_as, draft.key)) != table.declared_key:
         edited.set([*at, "key"], fields["key"])
     if route := pipeline.file.tables[table.name].route:
         was, now = route.model_dump(exclude_none=True), _route(followed, route, fields["route"])
@@ -124,7 +124,7 @@ def pulled_properties(pipeline: Pipeline, pulled: Pulled) -> str:
         added = [
             table_pattern(schema, draft.source.name, any_schema=is_any)
             for draft in pulled.drafts
-            if not lists(included, f"{draft.source.schema}.{draft.source.name}")
+            if not draft.why_not_streamed and not lists(included, f"{draft.source.schema}.{draft.source.name}")
             for schema, is_any in [schema_of(draft)]
         ]
         text = with_property(text, _INCLUDED, ",".join([included, *added]), _INCLUDED) if added else text

@@ -65,8 +65,8 @@ def before_upgrade(warehouse: Warehouse, catalog: Catalog, source_database: str 
         has_others = not table.per_schema and len(warehouse.source_databases()) > 1 and not table.is_common
         if not (layouts[table.name].history or layouts[table.name].has_versions or has_others):
             names = {name for each in found[table.name] for name in each.columns}
-            gone = [name for name in layouts[table.name].types if name not in names]
-            replaceable += [f"{table.name}.{name}" for name in (*gone, *table.columns)]
+            gone = [name for name in layouts[table.name].types if name not in (*names, *table.columns)]
+            replaceable += [f"{table.name}.{name}" for name in (*gone, *table.declared_columns)]
     seen = (
         unknown_columns.first_seen(warehouse, table)
         for table in pipeline.tables.values()
@@ -81,7 +81,9 @@ def require_declared(pipeline: Pipeline, catalog: Catalog) -> dict[str, list[Sou
     lacking = [pipeline.tables[name].source for name, matches in found.items() if not matches]
     for name, table in pipeline.tables.items():
         for each in found[name]:
-            lacking += [f"{each}.{column}" for column in sorted(table.columns.keys() - columns_at_source(table, each))]
+            lacking += [
+                f"{each}.{column}" for column in sorted(table.declared_columns.keys() - columns_at_source(table, each))
+            ]
     if lacking:
         raise KdscdcError(
             f"Nothing was changed, because the source has no {', '.join(lacking[:5])}. "
@@ -125,6 +127,8 @@ def tables_to_read(
     for name, layout in stored_layouts(warehouse).items():
         if name not in before.layouts or layout.version > before.layouts[name].version:
             wanted.add(name)
+        elif pipeline.tables[name].is_bag and layout.types != before.layouts[name].types:
+            wanted.add(name)  # Its keys are digests of its columns.
     wanted |= {each.table for each in (*hidden_rows(warehouse), *rows_lacking_values(warehouse))}
     if located.log in warehouse.source_databases():
         findings = check_source(source, pipeline) if is_streamed else []

@@ -26,7 +26,8 @@ _Written = tuple[int, str, list[str]]
 
 def withdraw_misread_rows(warehouse: Warehouse, batch_ids: Sequence[int], run: Run) -> None:
     """Before a reread: take back each row that one of these batches last wrote, and would not write today."""
-    for table in warehouse.pipeline.tables.values():
+    # A bag's message names no one copy.
+    for table in (each for each in warehouse.pipeline.tables.values() if not each.is_bag):
         with warehouse.connection.cursor("misread", withhold=True) as rows:
             rows.execute(
                 f"select _arrival, source_database, array[{names_as_text(table.key)}] "

@@ -14,7 +14,7 @@ from kdscdc.publishing.destinations import forget_unpublished, remove_left_files
 from kdscdc.repair.erase import remove_traces
 from kdscdc.schema.purge import purge_excluded
 from kdscdc.staging.records import erasures
-from kdscdc.staging.rules import doubts, key_changes
+from kdscdc.staging.rules import doubts, key_changes, tallies
 from kdscdc.staging.store import tombstones
 
 
@@ -58,6 +58,7 @@ def apply_retention(warehouse: Warehouse) -> Retained:
     journal.prune(warehouse, cutoff)
     refresh_progress.prune(connection, cutoff)
     key_changes.prune(warehouse, cutoff)
+    tallies.prune(warehouse, cutoff)
     doubts.prune(warehouse, cutoff)
     erasures.prune(warehouse, cutoff)
     forget_unpublished(warehouse)

@@ -28,6 +28,7 @@ from kdscdc.intake.slot_states import renew_slot
 from kdscdc.progress import Track, untracked
 from kdscdc.repair.first_load import load_table
 from kdscdc.repair.recent_rows import read_recent_rows
+from kdscdc.repair.recounting import recount
 from kdscdc.repair.refresh import prepare_refresh, refresh
 from kdscdc.repair.source_guards import doubts_of_identity, doubts_of_removals
 from kdscdc.repair.source_watch import Watch
@@ -107,13 +108,16 @@ def update_targets(
     track: Track = untracked,
     spare: Sequence[Connection] = (),
 ) -> flow.Report:
-    """Apply the changes. Unless this was the first load, then compare the targets too, which may have drifted."""
+    """Apply the changes. Unless this was the first load, then compare the targets too, which may have drifted.
+
+    A table that is not streamed is read too often for that.
+    """
     prepare_refresh(warehouse, run)
     report = flow.Report()
     flow.curate_all(warehouse, run, report, spare=spare)
     stale = stale_targets(warehouse)
     for target in warehouse.pipeline.targets.values():
-        tables = {each.table.name for each in target.reads if isinstance(each, Input)}
+        tables = {each.table.name for each in target.reads if isinstance(each, Input) and each.table.is_streamed}
         reads_chosen = not choice.tables or not tables.isdisjoint(choice.tables)
         if target in stale or (reads_chosen and not done.is_first_load):
             selection = Selection(() if target in stale else tuple(choice.tenants))
@@ -126,6 +130,7 @@ class _Read:
     """One read of the source, at one position.
 
     Only a read of `whole` tables can leave floors. One of tenants gives the position to each of their rows instead.
+    A bag is always read whole.
     """
 
     def __init__(
@@ -138,6 +143,7 @@ class _Read:
         point = self._take_cutoff(pairing.pairs)
         self._position = point.position
         self._rows = {pair: self._rows_at(pair, point) for pair in pairing.pairs}
+        self._read_whole = [pair for pair in pairing.pairs if whole or pair.table.is_bag]
         self._settled: set[Pair] = set()
         """Those that were loaded whole, and of which the source has written no row since the cutoff."""
         self.suspects = Suspects(warehouse.connection, pairing.pairs)
@@ -160,11 +166,12 @@ class _Read:
             reasons = list(
                 doubts_of_identity(self._warehouse, self._pairing.located, self._position, watch.has_taken_over)
             )
-            to_load = [pair for pair in pairs if pair in new or self._is_mostly_missing(pair)]
+            keyed = [pair for pair in pairs if not pair.table.is_bag]
+            to_load = [pair for pair in keyed if pair in new or self._is_mostly_missing(pair)]
             for pair in (pair for pair in pairs if pair not in new):
                 if pair in to_load:
                     self.suspects.take_staged(pair)
-                else:
+                elif pair in keyed:
                     self.suspects.search(pair, every_key=not self.whole)
                 if not watch.explains_removals(pair):
                     reasons += doubts_of_removals(pair, self.suspects)
@@ -175,16 +182,19 @@ class _Read:
         for pair in pairs:
             if pair in to_load:
                 self._load(pair, pair in new, spare)
-            self._repair_suspects(pair)
-            self._read_recent_rows(pair)
-            if self.whole:
+            if pair in keyed:
+                self._repair_suspects(pair)
+                self._read_recent_rows(pair)
+            else:
+                self._recount(pair)
+            if pair in self._read_whole:
                 self._raise_floor(pair)
             logger.info("%s: %d rows written, %d removed", pair, self.done.written[pair], self.done.removed[pair])
 
     @contextmanager
     def _pending_floors(self) -> Iterator[None]:
         """Set pending floors, unless the block fails. One that stays tells `status` of an unfinished read."""
-        warehouse, pairs = self._warehouse, self._pairing.pairs if self.whole else []
+        warehouse, pairs = self._warehouse, self._read_whole
         before = read_floors.stored_floors(warehouse)
         with warehouse.pipeline_transaction():
             for pair in pairs:
@@ -225,6 +235,12 @@ class _Read:
                 self._settled.add(pair)
                 return
         self.suspects.search(pair)
+
+    def _recount(self, pair: Pair) -> None:
+        done = recount(self._source, pair, self._rows[pair], self._pairing.located.log)
+        self.done.written[pair], self.done.removed[pair] = done.written, done.removed
+        if done.has_unfit_rows:
+            self.suspects.search(pair)
 
     def _repair_suspects(self, pair: Pair) -> None:
         for chunk in self.suspects.of(pair):

@@ -34,16 +34,27 @@ def doubts_of_identity(
 
 
 def doubts_of_removals(pair: Pair, suspects: Suspects) -> Iterator[str]:
-    unlisted = [len([each for each in chunk if each.source_hash is None]) for chunk in suspects.of(pair)]
-    if not sum(unlisted) or not _is_much(sum(unlisted), staged := pair.staged.count()):
-        return
+    gone = _fewer_rows(pair) if pair.table.is_bag else _lacking_keys(pair, suspects)
+    if gone > 0 and _is_much(gone, staged := pair.staged.count()):
+        yield f"The source lacks {gone:,} of the {staged:,} rows of {pair}. They would be removed."
+
+
+def _fewer_rows(pair: Pair) -> int:
+    """How many rows fewer the source has. A bag's keys say nothing, since they change with its values."""
+    return pair.staged.count() - (pair.scan.count() if pair.scan else 0)
+
+
+def _lacking_keys(pair: Pair, suspects: Suspects) -> int:
+    """How many staged keys the source lacks, or 0 if that cannot be much."""
+    unlisted = sum(each.source_hash is None for chunk in suspects.of(pair) for each in chunk)
+    if not unlisted or not _is_much(unlisted, pair.staged.count()):
+        return 0
     # A tenant's rows may only have moved.
     gone = 0
     for chunk in suspects.of(pair):
         if keys := [each.key for each in chunk if each.source_hash is None]:
             gone += pair.scan.fingerprints(keys).count(None) if pair.scan else len(keys)
-    if gone and _is_much(gone, staged):
-        yield f"The source lacks {gone:,} of the {staged:,} rows of {pair}. They would be removed."
+    return gone
 
 
 def _is_much(gone: int, staged: int) -> bool:

@@ -1,7 +1,8 @@
 """Watching the source for changes that send no event.
 
 A table's facts are kept from just before it was last compared whole. A look that finds other facts makes it suspect,
-and only another such comparison clears it. A table with no kept facts is watched from its first look on.
+and only another such comparison clears it. A table with no kept facts is watched from its first look on. Of a table
+that is not streamed, every write is such a change.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,13 +22,16 @@ from kdscdc.intake.polls import drained_since, polled_within
 from kdscdc.intake.slot_states import look_at_slot, slot_state
 from kdscdc.repair.stranded_rows import STRANDED, has_stranded_rows, is_small
 from kdscdc.source.checking.check import check_source
-from kdscdc.source.checking.facts import Facts, read_facts
+from kdscdc.source.checking.facts import Facts, count_writes, read_facts
 from kdscdc.source.checking.findings import Finding
 from kdscdc.source.checking.silent_changes import (
     GONE,
     REWRITTEN,
+    WRITTEN,
     TableSince,
     has_shed_partitions,
+    is_same_table,
+    is_unwritten,
     silent_changes_of_newcomer,
 )
 from kdscdc.staging.evidence import proofs, source_findings, watched_tables
@@ -61,6 +65,15 @@ def look(
     return Looked(located.log, suspects, sorted(unwatched) if warehouse.source_databases() else [])
 
 
+def written_tables(warehouse: Warehouse, source: Connection) -> list[str]:
+    """The tables that are not streamed, and have changed since they were last read."""
+    if not (unstreamed := [name for name, table in warehouse.pipeline.tables.items() if not table.is_streamed]):
+        return []
+    _CatalogLook(warehouse, source, locate_tables(warehouse, source, None)).judge(unstreamed)
+    suspects = {each.table for each in watched_tables.suspect_tables(warehouse)}
+    return [name for name in unstreamed if name in suspects]
+
+
 def comparable(warehouse: Warehouse, source: Connection, suspects: Sequence[SuspectTable]) -> list[SuspectTable]:
     """The suspect tables that the source still has, in a shape that fits their declaration."""
     fitting = set()
@@ -83,7 +96,8 @@ class Watch:
         """Whether the source is known to have let rows go that way, so that it is no sign of a wrong source."""
         at = (pair.table.name, pair.source_database)
         kept, now = self._before.watched.get(at), self._before.facts.get(at)
-        return bool(kept and now and has_shed_partitions(kept.facts, now))
+        explains = has_shed_partitions if pair.table.is_streamed else is_same_table
+        return bool(kept and now and explains(kept.facts, now))
 
     @property
     def has_taken_over(self) -> bool:
@@ -133,6 +147,9 @@ class _CatalogLook:
             for at, table in found.items()
             if table.oid in by_oid
         }
+        self._unstreamed = {at for at in self.facts if not warehouse.pipeline.tables[at[0]].is_streamed}
+        for at in self._unstreamed:
+            self.facts[at] = msgspec.structs.replace(self.facts[at], writes=count_writes(source, self.facts[at]))
         self._is_loaded = located.log in warehouse.source_databases()
         """Until then no staged row can be wrong, as while the source is being set up."""
         self._patience_ends = monotonic() + min(usual_grace(warehouse), _LONGEST_WAIT_SECONDS)
@@ -145,7 +162,7 @@ class _CatalogLook:
             expected = set(self.watched[at].facts.publications) if at in self.watched else set()
             if declared:
                 expected = {declared} if has_streamed or declared in expected else set()
-            if not expected <= now.publications.keys():
+            if at not in self._unstreamed and not expected <= now.publications.keys():
                 return True
         return False
 
@@ -162,6 +179,8 @@ class _CatalogLook:
 
     def _judged(self, at: TableAt) -> tuple[Facts, list[str]]:
         """The facts to keep, and the changes that make the table suspect."""
+        if at in self._unstreamed:
+            return self._judged_by_writes(at)
         if not self._is_loaded and at in self.facts:
             return self.facts[at], []
         if not (seen := self.watched.get(at)):
@@ -172,6 +191,11 @@ class _CatalogLook:
         earlier = [each for each in seen.changes if each != REWRITTEN]
         changes = list(dict.fromkeys([*earlier, *self._changes_since(seen, at)]))
         return (seen.facts, changes) if changes else self._judged_by_rows(seen.facts, at)
+
+    def _judged_by_writes(self, at: TableAt) -> tuple[Facts, list[str]]:
+        if not (seen := self.watched.get(at)):
+            return self.facts[at], [WRITTEN]
+        return seen.facts, [] if not seen.changes and is_unwritten(seen.facts, self.facts[at]) else [WRITTEN]
 
     def _judged_by_rows(self, kept: Facts, at: TableAt) -> tuple[Facts, list[str]]:
         """Look for the rows of a partition that no look saw. A large table is read only after some partition went."""

@@ -114,6 +114,11 @@ class SourceTable:
         return None
 
     @property
+    def can_be_read_again(self) -> bool:
+        """Whether the server counts the writes to all its rows, and so tells when they must be read again."""
+        return all(table.kind in "rp" for table in self.family)
+
+    @property
     def descendants(self) -> Iterator["SourceTable"]:
         """The tables that inherit from it, at every depth."""
         for heir in self.heirs:

@@ -53,7 +53,7 @@ def joinings(planner: Planner, pipeline: Pipeline) -> Iterator[Joining]:
     alter = f"alter publication {quoted(own.name)}"
     with source_errors():
         has_role = catalog.connection.execute("select from pg_roles where rolname = %s", (own.name,)).rowcount
-    for table in pipeline.tables.values():
+    for table in (each for each in pipeline.tables.values() if each.is_streamed):
         for found in (each for each in tables_at_source(catalog, pipeline, table) if not each.why_not_streamed):
             if not isinstance(plan := planner.plan(found, need_of(catalog, pipeline, table, found)), PublishingPlan):
                 continue

@@ -22,9 +22,11 @@ class Need:
     columns: frozenset[str]
     old_rows: bool = False
     """Whether a large value that an update leaves alone would otherwise arrive as null."""
+    is_bag: bool = False
+    """Whether only its whole content tells which row has gone."""
 
     def is_met_by(self, identity: ReplicaIdentity) -> bool:
-        return identity.is_full or (not self.old_rows and self.key <= identity.columns)
+        return identity.is_full or (not (self.old_rows or self.is_bag) and self.key <= identity.columns)
 
     def is_sent_under(self, terms: Terms) -> bool:
         return not terms.is_filtered and (terms.columns is None or self.columns <= terms.columns)

@@ -15,6 +15,7 @@ from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
+from kdscdc.events.bags import Tally
 from kdscdc.events.event import Event, TableEvents, TextKey
 from kdscdc.events.position import NO_DIGEST, Position, epoch_at, postgres_token
 from kdscdc.events.refusals import RefusedError
@@ -23,7 +24,7 @@ from kdscdc.staging.apply import Pass
 from kdscdc.staging.records.source_databases import SourceDatabase, source_databases
 from kdscdc.staging.stage import stage
 
-_STAGED_BYTES = 16 * 1024 * 1024
+STAGED_BYTES = 16 * 1024 * 1024
 _UNFIT = RefusedError("unsupported", "Staging cannot hold the row as it is declared.")
 _sql = Statements(__file__)
 
@@ -38,6 +39,17 @@ class ReadPoint(NamedTuple):
 
     def source_time_now(self) -> int:
         return self.position.source_time + round((time.monotonic() - self.taken_at) * 1e6)
+
+
+class Recounted(NamedTuple):
+    """How one content of a bag differs in staging."""
+
+    content: str
+    step: int
+    """How many copies staging lacks. With none, their values differ."""
+    unfit: list[int] | None
+    values: list[str | None] | None
+    """None if the source has no such row."""
 
 
 def read_point(warehouse: Warehouse, log: str, lsn: int, moment: int, taken_at: float | None = None) -> ReadPoint:
@@ -82,6 +94,18 @@ class ReadRows:
         """Delete the rows that the source lacks. One with a newer event stays."""
         self._stage(lambda arrival: [[self.event("d", key, (), arrival) for key in keys]], Pass.REPAIR)
 
+    def recount(self, steps: Sequence[Recounted]) -> None:
+        """Change the numbers of a bag's copies."""
+        self._stage(lambda arrival: [[self._tallying_event(each, arrival) for each in steps]], Pass.REPAIR)
+
+    def _tallying_event(self, each: Recounted, arrival: int) -> Event:
+        if each.values:
+            event = self._row_event(set(each.unfit or ()), each.values, arrival)
+        else:
+            event = self.event("d", (each.content, "1"), (), arrival)
+        event.tally = Tally(each.step)
+        return event
+
     def event(self, op: str, key: TextKey, values: Sequence[str | None], arrival: int) -> Event:
         position, coordinates, _ = self.point
         return Event(self.table.name, self.source_database, op, key, values, position, coordinates, arrival)
@@ -98,7 +122,7 @@ class ReadRows:
         [(largest,)] = connection.execute("select max(octet_length(texts::text)) from pg_temp.kdscdc_read")
         with connection.cursor("read_rows") as rows:
             rows.execute("select unfit, texts from pg_temp.kdscdc_read")
-            while part := rows.fetchmany(max(1, min(CHUNK_ROWS, _STAGED_BYTES // largest))):
+            while part := rows.fetchmany(max(1, min(CHUNK_ROWS, STAGED_BYTES // largest))):
                 yield [self._row_event(set(unfit), values, arrival) for unfit, values in part]
 
     def _row_event(self, unfit: set[int], values: list[str | None], arrival: int) -> Event:

@@ -10,6 +10,7 @@ from kdscdc.db.connection import planning_once
 from kdscdc.db.write_queue import at_once, write_queue
 from kdscdc.events.event import Event, TableEvents
 from kdscdc.staging.apply import Pass, TableStep
+from kdscdc.staging.bags import BagStep
 from kdscdc.staging.records.outcomes import Outcomes
 from kdscdc.staging.rules import read_floors, truncates
 from kdscdc.staging.store.layout import current_layouts
@@ -74,4 +75,5 @@ def _steps(
         outcomes.expect(events)
         staged = StagedRows(changes.recording(source_database), warehouse.pipeline.tables[table], layouts[table])
         floor, read_floor = floors.get((source_database, table)), reads.get((source_database, table))
-        yield TableStep(staged, log, floor, outcomes, why, read_floor, read_until), events
+        step = BagStep if staged.table.is_bag else TableStep
+        yield step(staged, log, floor, outcomes, why, read_floor, read_until), events

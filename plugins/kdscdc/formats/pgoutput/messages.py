@@ -1,7 +1,7 @@
 """A landed message: one change as the server sent it, after two lines that make it readable by itself.
 
     pgoutput {"db":"shop","schema":"public","table":"orders","columns":{"id":"integer","note":"text"}}
-    COMMIT_LSN COMMIT_TIME SEND_TIME LSN
+    COMMIT_LSN COMMIT_TIME SEND_TIME TRANSACTION LSN REPEAT
     the server's Insert, Update or Delete, or a T for a truncate
 
 The times are the source's, in microseconds since 1970.
@@ -44,7 +44,10 @@ class Stamp(NamedTuple):
     commit_lsn: int
     commit_time: int
     send_time: int
+    transaction: int
     lsn: int
+    repeat: int
+    """How many changes before it have this LSN, as the rows of one COPY do."""
 
 
 class SentRow(msgspec.Struct, gc=False):

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 from more_itertools import sliced
 
+from kdscdc.events.bags import BAG_KEY, Tally, content_of
 from kdscdc.events.event import Event, Gap, Key, Landed
 from kdscdc.events.places import Origin, Place, Places
 from kdscdc.events.position import DELETE_DIGEST, NO_DIGEST, Epoch, Position, epoch_at, postgres_token
@@ -31,6 +32,8 @@ from kdscdc.formats.pgoutput.messages import (
 from kdscdc.formats.pgoutput.values import ColumnReader
 
 _DECODED_TOGETHER = 250
+_KEY_PREFIX = "\0"
+"""Before the names of a bag's key, it keeps them apart from any that the source has."""
 _OPS = {ord("I"): "c", ord("U"): "u", ord("D"): "d"}
 
 Flaws = dict[int, Gap | RefusedError]
@@ -69,7 +72,8 @@ class PgoutputReader(Reader):
     def _decode(self, place: Place, line: bytes, landed: Sequence[Landed]) -> list[Event]:
         rows = _row_reader(place.shape, line)
         self.unknown_columns.update((place.shape.name, printable(name)) for name in rows.undeclared)
-        changes = _ChangeReader(place, rows, self._epochs.get(place.log, ()), self.unread)
+        reading = _BagChangeReader if place.shape.is_bag else _ChangeReader
+        changes = reading(place, rows, self._epochs.get(place.log, ()), self.unread)
         return [event for some in sliced(landed, _DECODED_TOGETHER) for event in changes.events(some)]
 
 
@@ -79,10 +83,13 @@ class _RowReader:
     def __init__(self, shape: Shape, sent: Mapping[str, str]) -> None:
         self._shape, self.width = shape, len(sent)
         self.undeclared = sent.keys() - {name for column in shape.columns for name in shape.names_of(column)}
+        if shape.is_bag:
+            sent = {**sent, **{_KEY_PREFIX + column: str(kind) for column, kind in BAG_KEY.items()}}
         self._columns: list[tuple[int, ColumnReader] | None] = []
         """For each declared column that was sent, its place in a sent row and its reader."""
         for index, (column, declared) in enumerate(shape.columns.items()):
-            if name := next((each for each in shape.names_of(column) if each in sent), None):
+            names = [_KEY_PREFIX + column] if shape.is_bag and column in BAG_KEY else shape.names_of(column)
+            if name := next((each for each in names if each in sent), None):
                 uses = {"is_indexed": column in shape.indexed, "is_placing": index in shape.placing}
                 self._columns.append((list(sent).index(name), ColumnReader(declared, sent[name], **uses)))
             else:
@@ -116,6 +123,17 @@ class _RowReader:
         whole = SentRow(row.letter, [*row.texts, *[None] * (self.width - len(row.texts))], [])
         [key], flaws = self.read([whole], self._shape.key_size)
         return None if flaws else key
+
+    def with_bag_key(self, row: SentRow) -> SentRow:
+        """The row, followed by the key of its first copy."""
+        texts = (None if place is None else row.texts[place] for place in self._content_places)
+        content = content_of(None if text is None else text.encode("latin-1") for text in texts)
+        return msgspec.structs.replace(row, texts=[*row.texts, content, "1"])
+
+    @functools.cached_property
+    def _content_places(self) -> list[int | None]:
+        sent = dict(zip(self._shape.columns, self._columns, strict=True))
+        return [column[0] if (column := sent[name]) else None for name in sorted(sent.keys() - BAG_KEY.keys())]
 
     def may_differ_in_key(self, old: SentRow, new: SentRow) -> bool:
         places = (column[0] for column in self._columns[: self._shape.key_size] if column)
@@ -170,7 +188,7 @@ class _ChangeReader:
         return sorted(all_events, key=operator.attrgetter("arrival"))
 
     def _of_writes(self, changes: list[_SentChange]) -> list[Event]:
-        new_rows = [change.rows[0] if len(change.rows) == 1 else _completed(*change.rows) for change in changes]
+        new_rows = list(map(_new_row, changes))
         rows, flaws = self._rows.read(new_rows)
         events, key_size = [], self._shape.key_size
         for number, (change, new, values) in enumerate(zip(changes, new_rows, rows, strict=True)):
@@ -217,7 +235,7 @@ class _ChangeReader:
         return []
 
     def _event(self, change: _SentChange, key: Key, values: Sequence[Any], digest: int) -> Event:
-        commit_lsn, commit_time, send_time, lsn = change.stamp
+        commit_lsn, commit_time, send_time, _, lsn, _ = change.stamp
         epoch = epoch_at(self._epochs, commit_time, send_time) if self._epochs else 0
         position = Position(
             postgres_token(epoch, commit_lsn, lsn, True), commit_time, digest, send_time, by_commit=True
@@ -238,6 +256,47 @@ class _ChangeReader:
     def _refuse(self, arrival: int, refusal: RefusedError) -> None:
         refusal.table = self._shape.name
         self._unread[arrival] = refusal.with_traceback(None)
+
+
+class _BagChangeReader(_ChangeReader):
+    """Makes the events of a bag. Each adds a copy of a row or removes one, and an update does both."""
+
+    def _of_writes(self, changes: list[_SentChange]) -> list[Event]:
+        updates = [each for each in changes if each.op == "u"]
+        removals = {event.arrival: event for event in self._of_deletes(updates)}
+        additions = [
+            _SentChange(each.arrival, "c", each.stamp, [self._rows.with_bag_key(_new_row(each))])
+            for each in changes
+            if each.op == "c" or each.arrival in removals
+        ]
+        events = []
+        for addition in super()._of_writes(additions):
+            events += filter(None, [removals.get(addition.arrival), addition])
+        return events
+
+    def _of_deletes(self, changes: list[_SentChange]) -> list[Event]:
+        removals = []
+        for each in changes:
+            if each.rows[0].letter == b"O":
+                removals.append(_SentChange(each.arrival, "d", each.stamp, [self._rows.with_bag_key(each.rows[0])]))
+            else:
+                cause = f"Table {self._shape.name} has no key, so it needs REPLICA IDENTITY FULL at the source."
+                self._refuse_keyless(each, RefusedError("unsupported", cause))
+        return super()._of_deletes(removals)
+
+    def _hiding(self, change: _SentChange, refusal: RefusedError) -> list[Event]:
+        """Nothing can be hidden, since only a whole row has a key."""
+        self._refuse_keyless(change, RefusedError(refusal.reason, refusal.detail))
+        return []
+
+    def _event(self, change: _SentChange, key: Key, values: Sequence[Any], digest: int) -> Event:
+        event = super()._event(change, key, values, digest)
+        event.tally = Tally({"c": 1, "d": -1}.get(change.op, 0), change.stamp.transaction, change.stamp.repeat)
+        return event
+
+
+def _new_row(change: _SentChange) -> SentRow:
+    return change.rows[0] if len(change.rows) == 1 else _completed(*change.rows)
 
 
 def _completed(old: SentRow, new: SentRow) -> SentRow:

@@ -11,6 +11,7 @@ _ROW_CHANGES = frozenset((b"I", b"U", b"D"))
 _BEGIN_FIELDS, _COMMIT_FIELDS = struct.Struct(">xQqI"), struct.Struct(">xxQQq")
 _COUNT, _OID, _COLUMN_TYPE = struct.Struct(">H"), struct.Struct(">I"), struct.Struct(">Ii")
 _FROM_1970_TO_2000 = 946_684_800_000_000
+_MESSAGE = b"%b%b%d %d\n%b"
 _UNDESCRIBED = MARK + b"\n"
 _NO_TRANSACTION = b"no transaction "
 _LENGTH_BYTES = 4
@@ -27,6 +28,8 @@ class Stream:
         """The description of each table, by its oid as it is sent."""
         self._stamp = _NO_TRANSACTION
         """The part of a stamp that the changes of the open transaction share."""
+        self._lsn, self._repeat = 0, 0
+        """Of the last change of a row."""
         self.messages: list[bytes] = []
         self.size = 0
         """The bytes of `messages`."""
@@ -38,7 +41,9 @@ class Stream:
         """Add what the server sent, if it is the change of a row, as most is. Returns whether it was."""
         if sent[:1] not in _ROW_CHANGES:
             return False
-        message = b"%b%b%d\n%b" % (self._lines.get(sent[1:5], _UNDESCRIBED), self._stamp, lsn, sent)
+        self._repeat = self._repeat + 1 if lsn == self._lsn else 0
+        self._lsn = lsn
+        message = _MESSAGE % (self._lines.get(sent[1:5], _UNDESCRIBED), self._stamp, lsn, self._repeat, sent)
         self.messages.append(message)
         self.size += len(message)
         return True
@@ -49,8 +54,8 @@ class Stream:
         try:
             if letter == _BEGIN:
                 self._stamp, self.in_transaction = _NO_TRANSACTION, True
-                commit_lsn, commit_time, _ = _BEGIN_FIELDS.unpack(sent)
-                self._stamp = b"%d %d %d " % (commit_lsn, commit_time + _FROM_1970_TO_2000, send_time)
+                commit_lsn, commit_time, transaction = _BEGIN_FIELDS.unpack(sent)
+                self._stamp = b"%d %d %d %d " % (commit_lsn, commit_time + _FROM_1970_TO_2000, send_time, transaction)
             elif letter == _COMMIT:
                 self._stamp, self.in_transaction = _NO_TRANSACTION, False
                 _COMMIT_FIELDS.unpack(sent)
@@ -75,7 +80,7 @@ class Stream:
         return taken
 
     def _add(self, line: bytes, lsn: int, change: bytes) -> None:
-        self.messages.append(b"%b%b%d\n%b" % (line, self._stamp, lsn, change))
+        self.messages.append(_MESSAGE % (line, self._stamp, lsn, 0, change))
         self.size += len(self.messages[-1])
 
     def _describe_table(self, sent: bytes) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 
 from kdscdc.db import locks
 from kdscdc.db.warehouse import Warehouse
@@ -10,12 +11,15 @@ from kdscdc.inspection.commands import ASK, command
 from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
 from kdscdc.inspection.health.snapshots import log_to_name, read_remedy
 from kdscdc.inspection.status import Status
+from kdscdc.source.checking.silent_changes import WRITTEN
 from kdscdc.staging.evidence.watched_tables import SuspectTable
 from kdscdc.staging.rules.read_floors import stored_floors
 
 UNWATCHED = "Nothing compares this pipeline with its source: it has no source_connection."
 _BLIND_SECONDS = 9 * 60
 """Looks that have failed for this long, which is three health runs in a row, wake someone."""
+_READING_TIME = timedelta(hours=1)
+"""How long a change of a table that is not streamed may wait to be read."""
 
 
 def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
@@ -71,7 +75,15 @@ def _findings(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
 def suspect_problems(warehouse: Warehouse, suspects: Sequence[SuspectTable]) -> Iterator[Problem]:
     """One problem for all the tables of a source to which the same has happened, as in a failover."""
     pipeline, alike = warehouse.pipeline, defaultdict[tuple[str | None, str], list[SuspectTable]](list)
-    for each in suspects:
+    if waiting := [each for each in suspects if _awaits_its_turn(each)]:
+        tables = list(dict.fromkeys(each.table for each in waiting))
+        yield Problem(
+            False,
+            f"These are not streamed, and have changed since they were last read: {listed(tables, len(tables))}.",
+            f"The health DAG has {pipeline.dag_prefix}_reconcile read them again.",
+            tables=tables,
+        )
+    for each in (each for each in suspects if each not in waiting):
         alike[log_to_name(warehouse, each.source_database), listed(each.changes, len(each.changes))].append(each)
     is_automatic = pipeline.file.source_connection and pipeline.file.reconcile_schedule
     for (log, changes), group in alike.items():
@@ -88,6 +100,10 @@ def suspect_problems(warehouse: Warehouse, suspects: Sequence[SuspectTable]) -> 
             else f"To compare and repair them, run {by_hand}",
             tables=tables,
         )
+
+
+def _awaits_its_turn(suspect: SuspectTable) -> bool:
+    return suspect.changes == [WRITTEN] and datetime.now(UTC) - suspect.found_at < _READING_TIME
 
 
 def _unfinished(warehouse: Warehouse) -> Iterator[Problem]:

@@ -68,9 +68,14 @@ def with_starred_columns(text: str, columns: Mapping[str, Sequence[str]]) -> str
     except NotUnderstoodError:
         return text
     selects = ((each, each.find_ancestor(exp.Select)) for each in tables)
-    starred = {name_of(table.this) for table, select in selects if select and select.is_star} & columns.keys()
+    starred = {name_of(table.this) for table, select in selects if select and _takes_all(select)} & columns.keys()
     narrowed = {name: f"select {', '.join(map(quoted, columns[name]))} from {quoted(name)}" for name in starred}
     return with_subqueries(text, narrowed) if narrowed else text
+
+
+def _takes_all(select: exp.Select) -> bool:
+    """Whether it takes columns that it does not name."""
+    return select.is_star or any(join.method == "NATURAL" for join in select.find_all(exp.Join))
 
 
 def _named(tree: exp.Expr) -> Iterator[exp.Table]:

@@ -99,7 +99,9 @@ def reconcile(dag_id: str, pipeline: Pipeline) -> DAG:
             with open_warehouse(pipeline) as warehouse, open_source(pipeline) as source:
                 pairing = pair_tables(warehouse, source, choice, logged)
                 watch = Watch(warehouse, source, pairing)
-                found = source_comparison.compare(warehouse, pairing.pairs)
+                # No change of such a table is on its way, and the repair writes only what differs.
+                to_read = [each for each in pairing.pairs if not (each.table.is_streamed or params["dry_run"])]
+                found = source_comparison.compare(warehouse, [each for each in pairing.pairs if each not in to_read])
                 for each in found:
                     logger.info("%s", source_comparison.describe(each))
                 if not choice.tenants:
@@ -110,7 +112,7 @@ def reconcile(dag_id: str, pipeline: Pipeline) -> DAG:
                 if not choice.tenants:
                     unproved |= {(each.source_database, each.table) for each in suspect_tables(warehouse)}
             to_repair = (each for each in found if each.differing or (each.source_database, each.table) in unproved)
-            return list(dict.fromkeys(each.table for each in to_repair))
+            return list(dict.fromkeys(each.table for each in to_repair)) + sorted({each.table.name for each in to_read})
 
         @task
         def repair() -> None:

@@ -19,22 +19,23 @@ def check_source(source: Connection, pipeline: Pipeline) -> list[Finding]:
     """What is wrong at the source, errors first. `source` comes from `open_source` or `prepare_source`."""
     catalog = read_catalog(source)
     findings: list[Finding] = []
-    streamed: dict[SourceTable, Table] = {}
+    declared: dict[SourceTable, Table] = {}
     for table in pipeline.tables.values():
         if not (matched := tables_at_source(catalog, pipeline, table)):
             remedy = f"Correct `source` of {table.name}, or check that this is the pipeline's database."
             findings.append(Finding(table.source, "The source has no such table.", remedy))
         for found in matched:
-            if why := found.why_not_streamed:
+            if (why := found.why_not_streamed) and (table.is_streamed or not found.can_be_read_again):
                 findings.append(Finding(str(found), f"It is not streamed: {why}.", _streaming_remedy(found)))
                 continue
-            streamed[found] = table
+            declared[found] = table
             findings += _check_key(table, found)
             findings += _check_rows(catalog, table, found)
             findings += check_columns(catalog, pipeline, table, found)
             findings += check_undeclared(catalog, table, found)
     findings += check_collation(catalog, pipeline)
-    findings += check_exclusions(pipeline, streamed)
+    findings += check_exclusions(pipeline, declared)
+    streamed = {found: table for found, table in declared.items() if table.is_streamed}
     findings += check_publication(catalog, pipeline, streamed)
     findings += check_replication(catalog, pipeline)
     return sorted(dict.fromkeys(findings), key=lambda finding: not finding.is_error)
@@ -68,7 +69,7 @@ def _streaming_remedy(found: SourceTable) -> str:
     logging = [f"alter table {each} set logged;" for each in found.family if each.is_unlogged]
     statements = at_source("begin;", LOCK_TIMEOUT, *logging, "commit;", then=MEND_ROWS)
     return (
-        "Remove it from the pipeline, or have it logged. That rewrites what is unlogged, and blocks its reads and "
+        "Declare `streamed: false`, or have it logged. That rewrites what is unlogged, and blocks its reads and "
         f"writes meanwhile, so choose a quiet time. {statements}"
     )
 
@@ -76,7 +77,7 @@ def _streaming_remedy(found: SourceTable) -> str:
 def _check_key(table: Table, found: SourceTable) -> Iterator[Finding]:
     """A finding if the key may not be unique. It gives no statement: a constraint could refuse today's writes."""
     columns = columns_at_source(table, found)
-    if not columns.keys() >= set(table.key):
+    if table.is_bag or not columns.keys() >= set(table.key):
         return
     key, in_sql = {columns[name].name for name in table.key}, ", ".join(columns[name].in_sql for name in table.key)
     unique = [each for each in found.unique_keys if set(each.columns) <= key]
@@ -89,7 +90,10 @@ def _check_key(table: Table, found: SourceTable) -> Iterator[Finding]:
     if other := next((each for each in found.unique_keys if each.can_be_identity), None):
         remedy = f"Declare `key: [{', '.join(other.columns)}]`."
     else:
-        remedy = "Have the application's own migrations give it a unique key that is not deferrable, and declare that."
+        remedy = (
+            "Have the application's own migrations give it a unique key that is not deferrable, and declare that. "
+            "Or declare `key: []`."
+        )
     yield Finding(str(found), problem, remedy)
 
 

@@ -21,7 +21,7 @@ def columns_at_source(table: Table, found: SourceTable) -> dict[str, SourceColum
     """The declared columns that the source has, by declared name."""
     return {
         column: found.columns[name]
-        for column in table.columns
+        for column in table.declared_columns
         if (name := next((each for each in table.source_names_of(column) if each in found.columns), None))
     }
 
@@ -36,7 +36,7 @@ def check_collation(catalog: Catalog, pipeline: Pipeline) -> Iterator[Finding]:
 
 def check_columns(catalog: Catalog, pipeline: Pipeline, table: Table, found: SourceTable) -> Iterator[Finding]:
     columns, exact = columns_at_source(table, found), bool(pipeline.file.slot_queue)
-    for name in table.columns:
+    for name in table.declared_columns:
         if not (column := columns.get(name)):
             by_hand = f"remove it from {table.name}, or declare its new name, with this one in `former_names`"
             remedy = f"{_PULL} Or {by_hand}."
@@ -58,7 +58,7 @@ def check_columns(catalog: Catalog, pipeline: Pipeline, table: Table, found: Sou
 
 def check_undeclared(catalog: Catalog, table: Table, found: SourceTable) -> Iterator[Finding]:
     """A warning of the columns that could be declared, and are not."""
-    declared = {name for column in table.columns for name in table.source_names_of(column)}
+    declared = {name for column in table.declared_columns for name in table.source_names_of(column)}
     declared |= set(table.excluded_columns)
     exact = any(column.is_exact for column in table.columns.values())
     others = [c for name, c in found.columns.items() if name not in declared and not why_undeclarable(c, exact)]

@@ -63,7 +63,8 @@ def _streamed(catalog: Catalog, pipeline: Pipeline, table: Table, found: SourceT
     nulled = [] if pipeline.file.slot_queue else [c for c in columns.values() if null_when_unchanged(c, pipeline.modes)]
     large = [each.in_sql for each in nulled if can_be_large(each)]
     key = frozenset(columns[name].name for name in table.key if name in columns)
-    return _Streamed(found, Need(key, frozenset(each.name for each in columns.values()), bool(large)), large)
+    need = Need(key, frozenset(each.name for each in columns.values()), bool(large), table.is_bag)
+    return _Streamed(found, need, large)
 
 
 class _PublicationCheck:
@@ -133,6 +134,8 @@ class _PublicationCheck:
         if not all(need.key <= each.columns for each in identities):
             key = _listed(table, need.key)
             yield f"Its replica identity lacks the key ({key}), so deletes are lost, or remove the wrong row."
+        if need.is_bag and not all(each.is_full for each in identities):
+            yield "It has no key, and its replica identity is not FULL, so no update or delete says which row has gone."
         if need.old_rows and not all(each.is_full for each in identities):
             yield f"When an update leaves a large value of {' or '.join(streamed.large)} alone, the stream sends null."
 

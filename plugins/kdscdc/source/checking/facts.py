@@ -82,6 +82,8 @@ class Facts(msgspec.Struct, frozen=True):
     """With its schema."""
     usurpers: tuple[int, ...] = ()
     """The oids of the tables that have one of its former names. Until they are declared, their changes pass for its."""
+    writes: int | None = None
+    """For a table that is not streamed, the server's count of the rows that were written, if it counts them."""
 
 
 def read_facts(source: Connection, server: str, tables: Collection[SourceTableName]) -> dict[int, Facts]:
@@ -120,6 +122,13 @@ def read_facts(source: Connection, server: str, tables: Collection[SourceTableNa
         )
         for oid in parts
     }
+
+
+def count_writes(source: Connection, facts: Facts) -> int | None:
+    """How many rows were inserted, updated or deleted. A session reports its own within some ten seconds."""
+    with source_errors():
+        [(writes,)] = source.execute(_sql("writes"), {"parts": list(facts.parts)})
+    return None if writes is None else int(writes)
 
 
 def _slots(source: Connection) -> dict[str, SlotFacts]:

@@ -16,6 +16,7 @@ from kdscdc.source.scanning.scanned_tables import SourceTableName
 GONE = "it was dropped or renamed"
 REWRITTEN = "it was rewritten or truncated"
 """The only change that a later event can turn out to cover."""
+WRITTEN = "it is not streamed, and has changed"
 
 
 @dataclass(frozen=True)
@@ -125,11 +126,23 @@ def silent_changes_of_newcomer(source: Connection, found: SourceTableName) -> li
     return ["it came with rows"] if arrival and may_have_older_rows(source, found, arrival) else []
 
 
+def is_unwritten(kept: Facts, now: Facts) -> bool:
+    """Whether a table that is not streamed surely has the rows that it had."""
+    fields = ("server", "timeline", "oid", "parts", "columns", "writes")
+    return now.writes is not None and all(getattr(kept, each) == getattr(now, each) for each in fields)
+
+
+def is_same_table(kept: Facts, now: Facts) -> bool:
+    """Whether it is surely the same table of the same server."""
+    return bool(kept.server) and (kept.server, kept.timeline, kept.oid) == (now.server, now.timeline, now.oid)
+
+
 def has_shed_partitions(kept: Facts, now: Facts) -> bool:
-    """Whether it is surely the same table of the same server, and has lost a partition or a partition's rows."""
-    is_same = bool(kept.server) and (kept.server, kept.timeline, kept.oid) == (now.server, now.timeline, now.oid)
+    """Whether it is the same table, and has lost a partition or a partition's rows."""
     files = {oid: part.file for oid, part in now.parts.items()}
-    return is_same and any(part.parent and files.get(oid) != part.file for oid, part in kept.parts.items())
+    return is_same_table(kept, now) and any(
+        part.parent and files.get(oid) != part.file for oid, part in kept.parts.items()
+    )
 
 
 def _link(part: Part) -> tuple[int | None, str | None]:

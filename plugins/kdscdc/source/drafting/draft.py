@@ -8,6 +8,7 @@ from kdscdc.db.connection import Connection
 from kdscdc.declarations.columns import HISTORY_COLUMNS, MAX_NAME_BYTES, TENANT_KINDS, is_reserved, link_family
 from kdscdc.declarations.source_names import join_source
 from kdscdc.errors import KdscdcError
+from kdscdc.events.bags import BAG_KEY
 from kdscdc.events.collations import Collation
 from kdscdc.events.types import INTEGER_BITS, ColumnType
 from kdscdc.formats.debezium.values.encoding import Modes
@@ -20,11 +21,12 @@ from kdscdc.source.drafting.draft_tables import (
     SIGNAL_TABLE,
     Choice,
     DraftTable,
-    draft_table,
+    draft_tables,
     exclude_secrets,
     free_name,
     leave_out_odd_arrays,
     name_tables,
+    named_one_by_one,
     tables_named,
 )
 from kdscdc.source.drafting.draft_types import name_types
@@ -33,7 +35,6 @@ from kdscdc.source.joining import own_name
 from kdscdc.source.plans import (
     NO_NEED,
     ON_UPGRADE,
-    Need,
     Planner,
     PublishingPlan,
     breaks_on_upgrade,
@@ -102,6 +103,15 @@ class Draft:
         return self.transport is DraftedTransport.postgres
 
     @property
+    def streamed(self) -> list[DraftTable]:
+        return [table for table in self.tables if not table.why_not_streamed]
+
+    @property
+    def reads_the_source(self) -> bool:
+        """Whether Airflow needs a connection to the source."""
+        return self.is_slot or self.streamed != self.tables
+
+    @property
     def left_out_columns(self) -> dict[str, str]:
         return {
             f"{table.source}.{table.source.columns[name].in_sql}": why
@@ -137,7 +147,7 @@ def draft_pipeline(
     views = Views(catalog, chosen_views)
     wanted = (wanted - views.needed.keys()) | views.tables
     exact = transport is DraftedTransport.postgres
-    tried = {table: draft_table(planner, table, exact) for table in offered}
+    tried = draft_tables(planner, offered, exact, asked=views.tables | named_one_by_one(offered, chosen))
     drafts = {table: draft for table, draft in tried.items() if isinstance(draft, DraftTable)}
     reasons = {table: why for table, why in tried.items() if isinstance(why, str)}
     if tenant:
@@ -197,7 +207,9 @@ def leave_out_unfit(planner: Planner, draft: DraftTable, exact: bool) -> list[Id
     exclude_secrets(draft)
     if not exact:
         leave_out_odd_arrays(planner.catalog, draft)
-    table, need = draft.source, Need(frozenset(draft.key), frozenset(draft.columns))
+    if draft.why_not_streamed:
+        return []
+    table, need = draft.source, draft.need(draft.key)
     large = [name for name in draft.columns if not exact and null_when_unchanged(table.columns[name], MODES)]
     plan = planner.plan(table, replace(need, old_rows=bool(large)))
     if isinstance(plan, str):
@@ -211,8 +223,10 @@ def leave_out_unfit(planner: Planner, draft: DraftTable, exact: bool) -> list[Id
         draft.note(ON_UPGRADE, Choice.ON_UPGRADE)
     if large:
         reason = f"An update that leaves a large {large[0]} alone would send null for it."
-    else:
+    elif draft.key:
         reason = f"A delete would not carry the key {', '.join(draft.key)}."
+    else:
+        reason = "It has no key, so a delete must carry the whole row."
     return [IdentityChange(reason, statement) for statement in plan.identity_statements]
 
 
@@ -284,7 +298,7 @@ def name_freely(draft: DraftTable, columns: Iterable[str], is_parent: bool, has_
     for name in columns:
         is_other_tenant = name == "tenant_id" and route and (route.parent or route.columns != (name,))
         is_taken = (name in _RELATION_COLUMNS and name in placing) or (has_history and name in HISTORY_COLUMNS)
-        if is_reserved(name) or is_other_tenant or is_taken:
+        if is_reserved(name) or is_other_tenant or is_taken or (not draft.key and name in BAG_KEY):
             taken = [*draft.source.columns, *draft.renamed.values()]
             draft.renamed[name] = free_name(f"own_{name.lstrip('_')}", taken, MAX_NAME_BYTES)
             draft.note(f"Column {name} is declared as {draft.renamed[name]}, because the engine uses its name.")
@@ -297,7 +311,9 @@ def finish(draft: DraftTable, is_parent: bool, has_tenants: bool) -> None:
     name_freely(draft, draft.columns, is_parent)
     if table.heirs:
         draft.note("The tables that inherit from it are empty. Rows in them would not be among its own here.")
-    if all(key.is_deferrable for key in table.unique_keys if key.columns == draft.key):
+    if not draft.key:
+        draft.note("It has no key, so it may hold equal rows.")
+    elif all(key.is_deferrable for key in table.unique_keys if key.columns == draft.key):
         draft.note(
             "Its key is deferrable, so a swap of keys loses a row. `check --source` reports that.", Choice.DEFERRABLE
         )

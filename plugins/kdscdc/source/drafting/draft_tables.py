@@ -3,8 +3,8 @@
 import fnmatch
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from kdscdc.declarations.columns import KEY_KINDS
@@ -29,6 +29,7 @@ class Choice(Enum):
         "A row of these can have no tenant, and is then hidden: {}. "
         "Put `when_null: shared` or `when_null: ignored` in each route."
     )
+    NOT_STREAMED = "These cannot be streamed, so each is read whole, some minutes after any write to it: {}."
     STORED_SECRET = "These look like secrets, but are stored, because each is a key or a link: {}."
     SECRETS = "These look like secrets, and are in excluded_columns: {}. Add any that are missing."
     DEFERRABLE = "These have a deferrable key, so a swap of keys loses a row: {}."
@@ -67,7 +68,7 @@ class DraftTable:
     columns: dict[str, ColumnType]
     left_out: dict[str, str]
     keys: list[tuple[str, ...]]
-    """Those that could be declared. The first one is."""
+    """Those that could be declared. The first one is. A bag has only the empty one."""
     name: str = ""
     route: DraftRoute | None = None
     links: list[tuple[str, ...]] = field(default_factory=list)
@@ -76,6 +77,7 @@ class DraftTable:
     excluded: list[str] = field(default_factory=list)
     """The columns that look like secrets."""
     notes: list[Note] = field(default_factory=list)
+    why_not_streamed: str | None = None
 
     def note(self, text: str, choice: Choice | None = None, columns: Sequence[str] = ()) -> None:
         self.notes.append(Note(text, choice, columns))
@@ -84,11 +86,15 @@ class DraftTable:
     def key(self) -> tuple[str, ...]:
         return self.keys[0]
 
+    def need(self, key: tuple[str, ...]) -> Need:
+        """What the stream must carry of it, under this key."""
+        return Need(frozenset(key), frozenset(self.columns), is_bag=not key)
+
 
 def draft_table(planner: Planner, table: SourceTable, exact: bool) -> DraftTable | str:
     """A table's draft, or why it cannot be declared. An `exact` stream, as a slot's is, carries any type."""
-    if why := table.why_not_streamed:
-        return why
+    if not table.can_be_read_again:
+        return str(table.why_not_streamed)
     if not table.is_readable:
         return "this role may not read it. Grant it SELECT, and USAGE on the schema"
     if filled := planner.catalog.filled_heir(table):
@@ -100,14 +106,40 @@ def draft_table(planner: Planner, table: SourceTable, exact: bool) -> DraftTable
         column = columns.get(name)
         return bool(column and table.columns[name].not_null and column.kind in KEY_KINDS and not column.array)
 
-    if not (keys := [key.columns for key in table.unique_keys if all(map(can_be_in_key, key.columns))]):
-        if table.unique_keys:
-            return "each of its unique keys has a column that can be null, is generated, or has a type unfit for a key"
-        return "it has no primary key, so its rows cannot be told apart. Add one"
-    plans = {key: planner.plan(table, Need(frozenset(key), frozenset(columns))) for key in keys}
-    if not (safe_keys := [key for key, plan in plans.items() if not isinstance(plan, str)]):
-        return str(plans[keys[0]])
-    return DraftTable(table, columns, left_out, safe_keys)
+    if not table.unique_keys and all(looks_secret(table, table.columns[name]) for name in columns):
+        return "it has no key, and no column that can be stored"
+    keys = [key.columns for key in table.unique_keys if all(map(can_be_in_key, key.columns))]
+    draft = DraftTable(table, columns, left_out, keys or [()])
+    if why := table.why_not_streamed or (None if keys or exact else _why_debezium_needs_a_key(table)):
+        return replace(draft, why_not_streamed=why)
+    plans = {key: planner.plan(table, draft.need(key)) for key in draft.keys}
+    if safe_keys := [key for key, plan in plans.items() if not isinstance(plan, str)]:
+        return replace(draft, keys=safe_keys)
+    return replace(draft, why_not_streamed=str(plans[draft.key]))
+
+
+def _why_debezium_needs_a_key(table: SourceTable) -> str:
+    if table.unique_keys:
+        return "each of its unique keys has a column that can be null, is generated, or has a type unfit for a key"
+    return "it has no primary key, so Debezium's messages cannot tell its rows apart"
+
+
+def draft_tables(
+    planner: Planner, tables: Iterable[SourceTable], exact: bool, asked: Collection[SourceTable]
+) -> dict[SourceTable, DraftTable | str]:
+    """Each table's draft, or why it has none. One that cannot be streamed has one only if it was `asked` for."""
+    tried = {table: draft_table(planner, table, exact) for table in tables}
+    for table, draft in tried.items():
+        if isinstance(draft, DraftTable) and (why := draft.why_not_streamed):
+            draft.note(f"It is not streamed: {why}.", Choice.NOT_STREAMED)
+            if table not in asked:
+                tried[table] = f"{why}. `--table` with its name has it read whole after each write instead"
+    return tried
+
+
+def named_one_by_one(tables: Sequence[SourceTable], chosen: Iterable[str]) -> set[SourceTable]:
+    """The tables that were chosen by their names, and not by a pattern."""
+    return {table for text in chosen if set(text).isdisjoint("*?[") for table in tables_named(tables, text)}
 
 
 def exclude_secrets(draft: DraftTable) -> None:

@@ -57,7 +57,7 @@ class Followed:
 
     @property
     def is_rekeyed(self) -> bool:
-        return self.draft.key != tuple(self.at_source.get(name) for name in self.table.key)
+        return self.draft.key != tuple(self.at_source.get(name) for name in self.table.declared_key)
 
     @property
     def former_names(self) -> dict[str, tuple[str, ...]]:
@@ -81,7 +81,7 @@ def follow_columns(
     at_source = {name: name for name in table.declared_order if name in found.columns}
     undeclared = [name for name in found.columns if name not in (*at_source, *excluded)]
     # One that may go by a former name is first, so that it is not taken for another's successor.
-    lost = sorted(table.columns.keys() - at_source, key=lambda name: (name not in table.former_names, name))
+    lost = sorted(table.declared_columns.keys() - at_source, key=lambda name: (name not in table.former_names, name))
     renamed = {}
     for name in lost:
         if there := successors.of_column(table, table.source_names_of(name), found, undeclared):
@@ -96,8 +96,9 @@ def follow_columns(
             undeclared.remove(there)
     known = {successors.renamed(name, found) or name for name in seen.columns} if seen else set()
     were = {at_source[name]: _as_declared(pipeline, table.columns[name]) for name in table.columns if name in at_source}
-    key = tuple(at_source.get(name, name) for name in table.key)
+    key = tuple(at_source.get(name, name) for name in table.declared_key)
     draft = DraftTable(found, dict(were), {}, [key], table.name, renamed=renamed, excluded=excluded)
+    draft.why_not_streamed = None if table.is_streamed else "its declaration says so"
     new = [name for name in undeclared if name not in known]
     exact = bool(pipeline.file.slot_queue)
     passed_over = [name for name in undeclared if name in known and not why_undeclarable(found.columns[name], exact)]
@@ -140,7 +141,7 @@ def follow_types(planner: Planner, pipeline: Pipeline, followed: Followed) -> No
 def follow_key(planner: Planner, followed: Followed, seen: SeenTable | None, is_parent: bool) -> str | None:
     """Give it the source's key, if its own is no longer one. Returns why, if it is left with none."""
     draft, found = followed.draft, followed.draft.source
-    is_whole = all(name in followed.at_source for name in followed.table.key)
+    is_whole = all(name in followed.at_source for name in followed.table.declared_key)
     is_unique = is_whole and any(set(each.columns) <= set(draft.key) for each in found.unique_keys)
     was_primary = bool(seen and seen.primary_key) and _is_same_key(followed.table, seen.primary_key if seen else ())
     # A parent keeps a key that still is one, since its children's links hold it.
@@ -148,6 +149,10 @@ def follow_key(planner: Planner, followed: Followed, seen: SeenTable | None, is_
         return None
     if isinstance(fresh := draft_table(planner, found, followed.exact), str):
         return None if is_whole else fresh
+    if fresh.why_not_streamed and followed.table.is_streamed:
+        return None if is_whole else fresh.why_not_streamed
+    if not fresh.key and (is_whole or is_parent or followed.table.history or followed.table.has_ledger):
+        return None if is_whole else "the source has no other, which a parent, a history and versions need"
     if fresh.key != draft.key and set(fresh.key).isdisjoint(draft.excluded):
         draft.keys = [fresh.key]
         followed.new += [name for name in fresh.key if name not in draft.columns]

@@ -14,9 +14,10 @@ from kdscdc.source.drafting.draft_routes import Routes
 from kdscdc.source.drafting.draft_tables import (
     DraftRoute,
     DraftTable,
-    draft_table,
+    draft_tables,
     free_name,
     name_tables,
+    named_one_by_one,
     tables_named,
 )
 from kdscdc.source.joining import planner_of
@@ -87,7 +88,7 @@ def pull_pipeline(
             raise KdscdcError(f"Nothing was changed. Table {each.table.name} has lost its key, and {why}.")
 
     wanted |= set(filter(census.is_new, undeclared))
-    tried = {table: draft_table(planner, table, exact) for table in undeclared}
+    tried = draft_tables(planner, undeclared, exact, asked=named_one_by_one([*places.values(), *undeclared], chosen))
     reasons = {table: why for table, why in tried.items() if isinstance(why, str)}
     drafts = {table: draft for table, draft in tried.items() if isinstance(draft, DraftTable)}
     reasons |= _route(catalog, followed, drafts)
@@ -141,7 +142,7 @@ def _find_tables(census: Census, successors: Successors) -> tuple[dict[Table, So
         if odd := next((each for each in matches if _columns(each) != _columns(matches[0])), None):
             raise KdscdcError(f"Nothing was changed: {odd} and {matches[0]} differ. Migrate every schema first.")
         if found := matches[0] if matches else successors.of_table(table, undeclared):
-            if why := found.why_not_streamed:
+            if table.is_streamed and (why := found.why_not_streamed):
                 raise KdscdcError(f"Nothing was changed: {found} is not streamed, because {why}. See `check --source`.")
             places[table] = found
             undeclared = [each for each in undeclared if each is not found]

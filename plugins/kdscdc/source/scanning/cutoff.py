@@ -75,6 +75,15 @@ def oldest_running(source: Connection) -> int:
     return int(xid)
 
 
+def transactions_unseen(source: Connection) -> tuple[int, list[int]]:
+    """What the present snapshot does not see, in ids of 32 bits: the first of the later ones, and the open ones."""
+    with source_errors():
+        [(later, open_ones)] = source.execute(
+            "select pg_snapshot_xmax(s)::text, array(select pg_snapshot_xip(s)::text) from pg_current_snapshot() as s"
+        )
+    return int(later) % 2**32, [int(each) % 2**32 for each in open_ones]
+
+
 def _writers(source: Connection, tables: Sequence[int]) -> dict[str, str]:
     """Who holds each transaction id."""
     with source_errors():

@@ -10,10 +10,15 @@ from kdscdc.db.quoting import literal, name, verbatim
 from kdscdc.db.statements import Statements
 from kdscdc.declarations.tables import Table
 from kdscdc.errors import KdscdcError
+from kdscdc.events.bags import CONTENT, COPY, content_in_sql
 from kdscdc.formats.debezium.values.decoders import MAX_INDEXED_BYTES
 from kdscdc.source.connection import source_errors
 from kdscdc.source.scanning.conversions import Conversion, SourceType, can_convert, convert, key_type
 
+_BAG_KEY = {
+    CONTENT: (CONTENT, SourceType("uuid", False, "uuid", "uuid")),
+    COPY: (COPY, SourceType("int4", False, "integer", "integer")),
+}
 _sql = Statements(__file__)
 
 
@@ -54,7 +59,26 @@ class ScannedTable:
     parent: "ScannedTable | None"
 
     def column(self, column: str, alias: str = "t") -> str:
-        return f"{alias}.{name(self.columns[column][0])}"
+        return f"{alias}.{name(column if self.table.is_bag else self.columns[column][0])}"
+
+    @property
+    def relation(self) -> str:
+        """Its rows, for a FROM clause. A bag's get their keys, for which the source must sort them all."""
+        if not self.table.is_bag:
+            return self.found.relation
+        return f"(select *, (row_number() over (partition by {CONTENT}))::integer as {COPY} from {self._contents} as t)"
+
+    @property
+    def first_copies(self) -> str:
+        """A bag's rows, for a FROM clause that chooses pages. Each has the key of its first copy."""
+        return f"(select *, 1 as {COPY} from {self._contents} as t)"
+
+    @property
+    def _contents(self) -> str:
+        values = {column: f"t.{name(self.columns[column][0])}" for column in sorted(self.table.declared_columns)}
+        outputs = ", ".join(f"{value} as {name(column)}" for column, value in values.items())
+        content = content_in_sql(values.values())
+        return f"(select t.ctid, {outputs}, {content} as {CONTENT} from {self.found.relation} as t)"
 
     @cached_property
     def values(self) -> dict[str, str]:
@@ -105,7 +129,7 @@ class ScannedTable:
         return conversions
 
     def _all_fit(self, columns: Sequence[str]) -> str:
-        needed = {*self.table.key, *self.table.route_columns} - self.table.nullable_route
+        needed = {*self.table.declared_key, *self.table.route_columns} - self.table.nullable_route
         tests = [f"{self.column(column)} is not null" for column in columns if column in needed]
         tests += [f"({fits}) is not false" for column in columns if (fits := self._conversions[column].fits)]
         return f"({' and '.join(tests) or 'true'})"
@@ -127,8 +151,9 @@ def describe_table(
         )
     with source_errors():
         described = source.execute(_sql("columns"), {"oid": found.oid}).fetchall()
-    types, columns = {column: SourceType(*rest) for column, *rest in described}, {}
-    for column, declared in table.columns.items():
+    types = {column: SourceType(*rest) for column, *rest in described}
+    columns = dict(_BAG_KEY) if table.is_bag else {}
+    for column, declared in table.declared_columns.items():
         there = next((each for each in table.source_names_of(column) if each in types), None)
         if there is None:
             raise KdscdcError(

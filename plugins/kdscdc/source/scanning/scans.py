@@ -93,6 +93,15 @@ class Scan:
         for rows in self._slices(COPIED_PAGES, "Loading"):
             yield self._copy(f"select {outputs} from {rows} and {scanned.fits} and {within}", {}, binary=True)
 
+    def count(self) -> int:
+        """The number of all its rows, whoever's they are."""
+        counts = (
+            self.source.execute(f"select count(*) from {self.scanned.found.relation} as t where {pages}", {})
+            for pages in self._stretches(HASHED_PAGES, "Counting")
+        )
+        with source_errors():
+            return sum(count for [(count,)] in counts)
+
     def count_if_settled(self, since: int) -> int | None:
         """The number of rows, unless one does not fit, or transaction `since` or a later one wrote any."""
         count = 0
@@ -127,8 +136,14 @@ class Scan:
         self.pace.take(len(keys))
         wanted = f"({self._key}) in (select * from {given('k', self.scanned.key_types)} as k)"
         return self._copy(
-            f"select {self._outputs} from {self.scanned.found.relation} as t where {wanted}", bind_rows("k", keys)
+            f"select {self._outputs} from {self.scanned.relation} as t where {wanted}", bind_rows("k", keys)
         )
+
+    def rows_of_bag(self) -> Iterator[Copied]:
+        """Every row as `rows_with` gives it, and its hash, but with the key of its first copy."""
+        for pages in self._stretches(COPIED_PAGES, "Loading"):
+            rows = f"{self.scanned.first_copies} as t where {pages}"
+            yield self._copy(f"select {self._outputs}, {self._hashing.whole} from {rows}", {})
 
     def fingerprints(self, keys: Sequence[TextKey], *, by_column: bool = False) -> list[Fingerprint | None]:
         """Each key's fingerprint: None if the source lacks it, and `TWICE` if it has it twice."""
@@ -137,7 +152,7 @@ class Scan:
         query = (
             f"select k.number, {hashing.whole}, {hashing.placing}, {hashing.columns(by_column)} "
             f"from {given('k', scanned.key_types, with_number=True)} as k "
-            f"join {scanned.found.relation} as t on ({self._key}) = ({numbered(scanned.key_types, 'k')})"
+            f"join {scanned.relation} as t on ({self._key}) = ({numbered(scanned.key_types, 'k')})"
         )
         with source_errors():
             rows = self.source.execute(query, bind_rows("k", keys), binary=True, prepare=False).fetchall()
@@ -182,7 +197,14 @@ class Scan:
         return math.ceil(int(rows) / max(1, sum(min(each.pages, _SAMPLED_PAGES) for each in files)))
 
     def _slices(self, most_pages: int, doing: str) -> Iterator[str]:
-        """What follows FROM, for each stretch of pages. It needs no index, and reads the disk in order.
+        """What follows FROM, for each stretch of pages. A bag's copies can be numbered only all at once."""
+        scanned = self.scanned
+        wanted = scanned.of_tenants(self.tenants) if self.tenants else "true"
+        for pages in ["true"] if scanned.table.is_bag else self._stretches(most_pages, doing):
+            yield f"{scanned.relation} as t where {pages} and {wanted}"
+
+    def _stretches(self, most_pages: int, doing: str) -> Iterator[str]:
+        """The condition for each stretch of pages. It needs no index, and reads the disk in order.
 
         A row that is updated meanwhile may be met twice or never. Its change is in the stream.
         """
@@ -197,10 +219,9 @@ class Scan:
             end = first + max(1, most_pages // reaching)
             stretches.append((first, end, sum(max(0, min(each.pages, end) - first) for each in files)))
             first = end
-        wanted = scanned.of_tenants(self.tenants) if self.tenants else "true"
         for first, end, pages in self.track(stretches, f"{doing} {scanned.found}"):
             self.pace.take(pages * density)
-            yield f"{scanned.found.relation} as t where t.ctid >= '({first},0)' and t.ctid < '({end},0)' and {wanted}"
+            yield f"t.ctid >= '({first},0)' and t.ctid < '({end},0)'"
         before = {each.oid: each.number for each in files}
         if any(before.get(each.oid, each.number) != each.number for each in heap_files(self.source, scanned.found)):
             raise KdscdcError(

@@ -72,13 +72,14 @@ def discard(connection: Connection, ids: Sequence[int]) -> int:
     return connection.execute("delete from cdc.quarantine where id = any(%s)", (list(ids),)).rowcount
 
 
-def ids_by_batch(warehouse: Warehouse, reason: str) -> list[list[int]]:
+def ids_by_batch(warehouse: Warehouse, reason: str, table: str | None = None) -> list[list[int]]:
     """The messages with this reason, in landing order, in groups of at most a batch's size."""
     sizes = dict(
         warehouse.execute(
             "select id, length(body) from cdc.quarantine where pipeline = %(pipeline)s and reason = %(reason)s "
-            "order by arrival",
+            "and (table_name = %(table)s or %(table)s::text is null) order by arrival",
             reason=reason,
+            table=table,
         ).fetchall()
     )
     groups = constrained_batches(sizes, BatchLimits.bytes, BatchLimits.messages, sizes.__getitem__, strict=False)

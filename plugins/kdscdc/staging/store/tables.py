@@ -21,7 +21,7 @@ from kdscdc.routing import null_routes, unresolved
 from kdscdc.routing.relations import create_relation, drop_relation, widen_relation
 from kdscdc.staging.evidence import full_snapshots, proofs, unconfirmed, watched_tables
 from kdscdc.staging.records import source_databases, unknown_columns
-from kdscdc.staging.rules import doubts, read_floors, truncates
+from kdscdc.staging.rules import doubts, read_floors, tallies, truncates
 from kdscdc.staging.rules.cells import any_missing_in_sql
 from kdscdc.staging.store import tombstones
 from kdscdc.staging.store.casts import holders, loses_its_text, mark_unavailable, possible_casts
@@ -42,7 +42,7 @@ from kdscdc.staging.versions import tables as version_tables
 
 _KEEPERS = (
     *(doubts, full_snapshots, proofs, read_floors, source_databases),
-    *(truncates, unconfirmed, unresolved, watched_tables),
+    *(tallies, truncates, unconfirmed, unresolved, watched_tables),
 )
 """The modules that keep something about each table."""
 _sql = Statements(__file__)
