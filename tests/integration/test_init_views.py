@@ -24,7 +24,8 @@ create table orders (
 );
 create table items (id integer primary key, order_id integer not null references orders, tenant_id integer);
 create table unread (id integer primary key);
-create table logs (line text);
+create foreign data wrapper elsewhere; create server far foreign data wrapper elsewhere;
+create foreign table logs (line text) server far;
 insert into accounts values (7), (8);
 insert into orders values
     (1, 7, 'sad', 'sad', 'open', 'small', 'A@b.c', 1.26, '2030-01-01 00:00:00.7Z'),
@@ -200,4 +201,4 @@ def test_init_prints_few_lines_for_a_large_schema_and_the_file_has_every_choice(
     assert "all tenants share them: shared_0, shared_1, shared_10, shared_11, shared_12 and 26 more" in lines[1]
     comments = source.pipeline_file.read_text()
     wanted = ("has no tenant", "all tenants share it", "look like secrets", "varbit's length", "no primary key")
-    assert [comments.count(each) for each in wanted] == [30, 31, 31, 30, 31]
+    assert [comments.count(each) for each in wanted] == [30, 31, 31, 30, 30]

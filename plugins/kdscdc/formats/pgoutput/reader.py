@@ -235,7 +235,8 @@ class _ChangeReader:
         return []
 
     def _event(self, change: _SentChange, key: Key, values: Sequence[Any], digest: int) -> Event:
-        commit_lsn, commit_time, send_time, _, lsn, _ = change.stamp
+        stamp = change.stamp
+        commit_lsn, commit_time, send_time, lsn = stamp.commit_lsn, stamp.commit_time, stamp.send_time, stamp.lsn
         epoch = epoch_at(self._epochs, commit_time, send_time) if self._epochs else 0
         position = Position(
             postgres_token(epoch, commit_lsn, lsn, True), commit_time, digest, send_time, by_commit=True

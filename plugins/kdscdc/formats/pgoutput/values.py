@@ -74,9 +74,11 @@ class ColumnReader:
 
 
 def _in_unicode(sent: str) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
+    try:
         if "\0" not in sent:
             return sent.encode("latin-1").decode()
+    except UnicodeDecodeError:
+        pass
     raise UnstorableError("it is not UTF-8 text")
 
 
