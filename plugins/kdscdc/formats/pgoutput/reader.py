@@ -270,7 +270,7 @@ class _BagChangeReader(_ChangeReader):
             for each in changes
             if each.op == "c" or each.arrival in removals
         ]
-        events = []
+        events: list[Event] = []
         for addition in super()._of_writes(additions):
             events += filter(None, [removals.get(addition.arrival), addition])
         return events
