@@ -12,6 +12,7 @@ import typer
 from kdscdc.cli.terminal import ask
 from kdscdc.curation.store.registry import taken_names
 from kdscdc.db.connection import Connection, connect, translated_errors
+from kdscdc.db.garbage import collector_paused
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline, Project, is_pipeline_name, load_project, pipeline_names
 from kdscdc.declarations.targets import Target
@@ -65,7 +66,8 @@ def moment(text: str) -> datetime:
 
 def chosen_project(pipeline: str | None) -> Project:
     """The project, for a command that reports its mistakes itself."""
-    project = load_project(load_settings(), only=pipeline)
+    with collector_paused():
+        project = load_project(load_settings(), only=pipeline)
     if not project.pipelines:
         raise DeclarationError("\n".join(project.mistakes))
     return project

@@ -1,4 +1,4 @@
-"""Python's search for cycles, which would take a third of its time while a batch's many objects are made."""
+"""Python's search for cycles, which would take a third of its time while a batch or a project is read."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Pause the collector, for bounded work that makes no cycles.
+    """Pause the collector, for bounded work that leaves few cycles behind.
 
     Among threads, the one that paused it ends the pause for all.
     """

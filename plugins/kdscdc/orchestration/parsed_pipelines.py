@@ -12,6 +12,7 @@ from pathlib import Path
 import sqlglot
 
 import kdscdc
+from kdscdc.db.garbage import collector_paused
 from kdscdc.declarations.dbt.project import are_unchanged
 from kdscdc.declarations.files import files_under
 from kdscdc.declarations.pipeline import Pipeline, load_pipeline
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 _PARSING_CODE = ("declarations", "lineage", "formats", "events")
 
 
+@collector_paused()
 def parsed_pipeline(name: str, settings: Settings, cache: Path) -> Pipeline:
     """The pipeline as `load_pipeline` gives it. The folder `cache` keeps the result, and may be lost or read-only."""
     file, state = cache / f"{name}.pickle", _state_of_files(name, settings)

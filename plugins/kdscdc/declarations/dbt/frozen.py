@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
 from kdscdc.declarations.dbt.incremental import LOOKS_FOR_A_TABLE, asks_if_it_is_built
 from kdscdc.declarations.dbt.manifest import Resource
@@ -18,6 +20,14 @@ _SQLS_CLOCK = re.compile(r"\b(now|today|tomorrow|yesterday|current_(date|time\w*
 _LAST_DAYS = re.compile(r"""get_base_dates\(\s*n_dateparts\s*=[\d\s*]+(,\s*datepart\s*=\s*['"]day['"]\s*)?\)""")
 
 
+class _Read(NamedTuple):
+    """A call in a template that reads something at compile time."""
+
+    call: str
+    read: str
+    remedy: str
+
+
 def why_frozen(node: Resource, templates: Mapping[str, str]) -> str | None:
     """What the templates read at compile time, and what to write instead."""
     if _is_accepted(node):
@@ -26,18 +36,22 @@ def why_frozen(node: Resource, templates: Mapping[str, str]) -> str | None:
     for macro, template in templates.items():
         if macro.endswith("get_intervals_between") and _is_calendar_of_one_length(node):
             continue
-        code = code_of(template)
-        if found := _QUERIES.search(code) or (not looks_for_itself and LOOKS_FOR_A_TABLE.search(code)):
-            read, remedy = "database", "Write that as a subquery or a join, or list the values"
-        elif found := _STARTED.search(code) or _PYTHONS_CLOCK.search(code):
-            read, remedy = "clock", "Write `now()` or `current_date` in the SQL"
-        else:
-            continue
-        call = found[1].replace(" ", "") + (f" in the macro {macro}" if macro else "")
-        return (
-            f"expected SQL that stays true, but {call} reads the {read} at compile time, so the answer is frozen. "
-            f"{remedy}. If the answer never changes, put `{ACCEPTING}: true` in its `meta`"
-        )
+        if found := _first_read(template, looks_for_itself):
+            call = found.call + (f" in the macro {macro}" if macro else "")
+            return (
+                f"expected SQL that stays true, but {call} reads the {found.read} at compile time, so the answer is "
+                f"frozen. {found.remedy}. If the answer never changes, put `{ACCEPTING}: true` in its `meta`"
+            )
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _first_read(template: str, looks_for_itself: bool) -> _Read | None:
+    code = code_of(template)
+    if found := _QUERIES.search(code) or (not looks_for_itself and LOOKS_FOR_A_TABLE.search(code)):
+        return _Read(found[1].replace(" ", ""), "database", "Write that as a subquery or a join, or list the values")
+    if found := _STARTED.search(code) or _PYTHONS_CLOCK.search(code):
+        return _Read(found[1], "clock", "Write `now()` or `current_date` in the SQL")
     return None
 
 

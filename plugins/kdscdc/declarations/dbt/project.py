@@ -108,8 +108,12 @@ class _ManifestReader:
             for selector, found in chosen.items()
             if not found
         ]
-        mistakes += [each for test in tests for each in self._mistakes(test)]
-        checks = (check for test in tests if not any(self._mistakes(test)) for check in self._checks(test))
+        checks: list[WrittenCheck] = []
+        for test in tests:
+            if in_test := list(self._mistakes(test)):
+                mistakes += in_test
+            else:
+                checks += self._checks(test)
         versions = self._versions | {seed.file: version_of(seed.file) for seed in seeds.values()}
         return DbtProject(models, seeds, tuple(checks), tuple(dict.fromkeys(mistakes)), versions)
 

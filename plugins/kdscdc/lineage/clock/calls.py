@@ -35,7 +35,7 @@ def calls_in(text: str) -> Iterator[ClockCall]:
     tokens = statement(text)[1]
     words = words_of(tokens)
     for number, word in enumerate(words):
-        if not word.is_name or word.text not in CLOCK_CALLS:
+        if word.text not in CLOCK_CALLS or not word.is_name:
             continue
         first = number - 2 if (words[number - 2].text, words[number - 1].bare) == ("pg_catalog", ".") else number
         if words[first - 1].bare in (".", "as"):

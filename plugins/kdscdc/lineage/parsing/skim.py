@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sqlglot.tokenizer_core import Token, TokenType
 
@@ -45,14 +46,15 @@ class Words:
 
 
 def words_of(tokens: Sequence[Token]) -> Words:
-    words = []
-    for token in tokens:
-        is_string = token.token_type.name.endswith("STRING")
-        if is_string or token.token_type is TokenType.IDENTIFIER:
-            words.append(Word(token.text, "", is_string))
-        else:
-            words.append(Word(folded(token.text), folded(token.text), is_string=False))
-    return Words(words)
+    return Words([_word(token.text, token.token_type) for token in tokens])
+
+
+@lru_cache(maxsize=2**14)
+def _word(text: str, kind: TokenType) -> Word:
+    is_string = kind.name.endswith("STRING")
+    if is_string or kind is TokenType.IDENTIFIER:
+        return Word(text, "", is_string)
+    return Word(folded(text), folded(text), is_string=False)
 
 
 def table_names(words: Words) -> Iterator[str]:

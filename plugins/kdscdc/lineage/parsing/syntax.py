@@ -140,9 +140,10 @@ def parse(text: str) -> exp.Expr:
         raise NotUnderstoodError(f"line {first.get('line', 1)}, near `{first.get('highlight', '')}`") from None
     except (SqlglotError, RecursionError):
         raise NotUnderstoodError("its syntax") from None
-    if tree is None or tree.find(exp.DML):
+    found = list(tree.find_all(exp.DML, *COMPARISONS)) if tree else []
+    if tree is None or any(isinstance(each, exp.DML) for each in found):
         raise DeclarationError(ONE_SELECT)
-    for comparison in list(tree.find_all(*COMPARISONS)):
+    for comparison in found:
         # PostgreSQL reads `a = b is null` as `(a = b) is null`, and some releases of sqlglot as `a = (b is null)`.
         if any(map(_is_a_test, comparison.iter_expressions())):
             other = comparison.replace(OtherOperator(this=comparison.this, expression=comparison.expression))
@@ -214,7 +215,8 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 def folded(word: str) -> str:
-    return word.translate(_ASCII_LOWER)
+    """The word in lower case. PostgreSQL folds only ASCII letters."""
+    return word.lower() if word.isascii() else word.translate(_ASCII_LOWER)
 
 
 def name_of(node: exp.Expr) -> str:

@@ -4,6 +4,7 @@ This goes by the tokens where it can, because a type's name may be a keyword to 
 """
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -37,20 +38,29 @@ class _Text:
     def __init__(self, text: str) -> None:
         self._text, self._tokens = statement(text)
         self._words = words_of(self._tokens)
-        self._openings: dict[int, int] = {}
+
+    @cached_property
+    def _openings(self) -> dict[int, int]:
         """For each word in brackets, the innermost opening one."""
-        open_brackets: list[int] = []
+        openings, open_brackets = {}, list[int]()
         for number, word in enumerate(self._words):
-            self._openings |= {number: open_brackets[-1]} if open_brackets else {}
-            open_brackets = {"(": [*open_brackets, number], ")": open_brackets[:-1]}.get(word.bare, open_brackets)
+            if open_brackets:
+                openings[number] = open_brackets[-1]
+            if word.bare == "(":
+                open_brackets.append(number)
+            elif word.bare == ")":
+                del open_brackets[-1:]
+        return openings
 
     def noise(self) -> Iterator[Edit]:
-        words = self._words
-        for number, word in enumerate(words):
-            if (word.bare, words[number + 1].bare, words[number + 2].bare) == ("lateral", "rows", "from"):
+        for number, word in enumerate(self._words):
+            if word.bare == "lateral" and self._are_next(number, "rows", "from"):
                 yield *self._span(number, number), ""
-            elif [words[number + each].bare for each in range(4)] == ["operator", "(", "public", "."]:
+            elif word.bare == "operator" and self._are_next(number, "(", "public", "."):
                 yield from self._plain_operator(number)
+
+    def _are_next(self, number: int, *following: str) -> bool:
+        return all(self._words[place].bare == each for place, each in enumerate(following, number + 1))
 
     def _plain_operator(self, first: int) -> Iterator[Edit]:
         """`(a OPERATOR(public.=) b)` as `(a = b)`. A dump has it so for citext, in brackets that fix its precedence."""
