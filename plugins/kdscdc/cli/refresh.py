@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from kdscdc.cli.comparing import Grace, Rate, SourceDatabase, Tables, report_differences
+from kdscdc.cli.failures import Failures
 from kdscdc.cli.options import AnyPipeline, Source, chosen_targets, connected, left_out, one_name, usable_project
 from kdscdc.cli.terminal import err, progress_bar, say, track
 from kdscdc.curation.editing.preview import preview_edit
@@ -156,23 +157,26 @@ def _refresh(targets: Chosen, selection: Selection, run: Run) -> None:
     require_known(warehouses, selection.tenants)
     for warehouse in warehouses:
         refreshing.prepare_refresh(warehouse, run)
-    failures = []
-    for warehouse in warehouses:
-        chosen = {target.name for owner, target in targets if owner == warehouse}
-        readers, swapped = warehouse.pipeline.downstream(chosen), dict[str, Counts]()
-        for name, target in warehouse.pipeline.targets.items():
-            try:
-                if name in swapped:
-                    say(f"{name}: {refreshing.finish_refresh(warehouse, target, selection, run, swapped[name])}")
-                elif name in chosen:
-                    say(f"{name}: {(done := refreshing.refresh(warehouse, target, selection, run, run.run_id, track))}")
-                    swapped |= done.swapped
-                elif target in readers:
-                    say(f"{name}: {refreshing.follow_upstream(warehouse, target, run)}")
-            except KdscdcError as error:
-                failures.append(str(error))
-    if failures:
-        raise KdscdcError("\n".join(dict.fromkeys(failures)))
+    with Failures().raised_last() as failures:
+        for warehouse in warehouses:
+            _refresh_chosen(
+                warehouse, {each.name for owner, each in targets if owner == warehouse}, selection, run, failures
+            )
+
+
+def _refresh_chosen(warehouse: Warehouse, chosen: set[str], selection: Selection, run: Run, failures: Failures) -> None:
+    """Refresh these targets of one pipeline, and bring along those that read them or were swapped with them."""
+    readers, swapped = warehouse.pipeline.downstream(chosen), dict[str, Counts]()
+    for name, target in warehouse.pipeline.targets.items():
+        with failures.noted():
+            if name in swapped:
+                say(f"{name}: {refreshing.finish_refresh(warehouse, target, selection, run, swapped[name])}")
+            elif name in chosen:
+                done = refreshing.refresh(warehouse, target, selection, run, run.run_id, track)
+                say(f"{name}: {done}")
+                swapped |= done.swapped
+            elif target in readers:
+                say(f"{name}: {refreshing.follow_upstream(warehouse, target, run)}")
 
 
 def describe_repairs(warehouse: Warehouse, run: Run) -> str:

@@ -61,20 +61,19 @@ def upgrade(
                 f"{each} ({upgrading.rows_at_stake(connection, project.pipelines, each)} rows)" for each in discard
             ]
         confirm(f"This drops the data of {', '.join(stakes)}.", yes)
-    failures: list[str] = []
-    if source:
-        [chosen] = chosen_project(one_name(pipeline)).pipelines
-        with open_source(source) as connection:
-            project, failures = _upgrade_from(connection, project, chosen, discard or (), source_database, yes)
-    else:
-        project = _upgrade(project, discard or ())
-    if rebuild:
-        failures += [*left_out(project), *_rebuild(project)]
-    else:
-        for line in left_out(project):
-            say(f"Warning: {line}", "yellow")
-    if failures:
-        raise KdscdcError("\n".join(dict.fromkeys(failures)))
+    with Failures().raised_last() as failures:
+        if source:
+            [chosen] = chosen_project(one_name(pipeline)).pipelines
+            with open_source(source) as connection:
+                project = _upgrade_from(connection, project, chosen, discard or (), source_database, yes, failures)
+        else:
+            project = _upgrade(project, discard or ())
+        if rebuild:
+            failures.lines += left_out(project)
+            _rebuild(project, failures)
+        else:
+            for line in left_out(project):
+                say(f"Warning: {line}", "yellow")
 
 
 def _upgrade(project: Project, discard: Sequence[str]) -> Project:
@@ -83,9 +82,8 @@ def _upgrade(project: Project, discard: Sequence[str]) -> Project:
     return project
 
 
-def _rebuild(project: Project) -> list[str]:
-    """Rebuild what is stale. Returns why targets are not written, also of those that have no rows to wait for yet."""
-    failures = Failures()
+def _rebuild(project: Project, failures: Failures) -> None:
+    """Rebuild what is stale. Note why targets are not written, also of those that have no rows to wait for yet."""
     with connected() as connection:
         for warehouse in (Warehouse(connection, pipeline) for pipeline in project.pipelines):
             with failures.noted():
@@ -93,13 +91,18 @@ def _rebuild(project: Project) -> list[str]:
             for table in upgrading.unedited_tables(warehouse):
                 with failures.noted():
                     require_fit_select(table)
-    return failures.lines
 
 
 def _upgrade_from(
-    source: Connection, project: Project, chosen: Pipeline, discard: Sequence[str], database: str | None, yes: bool
-) -> tuple[Project, list[str]]:
-    """Upgrade, and catch up with the source. Returns what is left to do there too."""
+    source: Connection,
+    project: Project,
+    chosen: Pipeline,
+    discard: Sequence[str],
+    database: str | None,
+    yes: bool,
+    failures: Failures,
+) -> Project:
+    """Upgrade, and catch up with the source. What is left to do there counts as a failure."""
     catalog = read_catalog(source)
     with connected() as connection:
         before = catching_up.before_upgrade(Warehouse(connection, chosen), catalog, database)
@@ -112,28 +115,24 @@ def _upgrade_from(
         raise refusal_of(loss.refused, discard, "--source URL") from None
     [chosen] = (each for each in project.pipelines if each.name == chosen.name)
     is_streamed = has_publication(planner_of(catalog, chosen))
-    to_do = publish_new_tables(catalog, chosen) if is_streamed else []
+    failures.lines += publish_new_tables(catalog, chosen) if is_streamed else []
     with connected() as connection, connected() as spare:
         warehouse, run = Warehouse(connection, chosen), Run()
-        try:
+        with failures.noted():
             if tables := catching_up.tables_to_read(warehouse, source, before, database, is_streamed=is_streamed):
                 choice, read = SourceChoice(tables, source_database=database), Run()
                 apply_read(warehouse, spare, choice, read, read_source(warehouse, source, spare, choice, read, yes))
-        except KdscdcError as error:
-            to_do.append(str(error))
         messages, failed = catching_up.replay_waiting(warehouse, before, run, track)
         if failed:
-            to_do.append(
+            failures.lines.append(
                 f"Replayed {messages:,} messages that waited, of which {failed:,} failed again. "
                 "`kdscdc quarantine list` says why."
             )
         elif messages:
             say(f"Replayed {messages:,} messages that waited.")
-        try:
+        with failures.noted():
             show_report(curate_replayed(warehouse, run, track))
-        except KdscdcError as error:
-            to_do.append(str(error))
-    return project, to_do
+    return project
 
 
 def publish_new_tables(catalog: Catalog, pipeline: Pipeline) -> list[str]:

@@ -8,7 +8,8 @@ from enum import Enum
 TENANT_ID = "tenant_id"
 BORROWED = "of "
 """How the name of a type starts that only PostgreSQL can tell: that of a column which another target computes."""
-TEMPORAL = frozenset({"date", "timestamp", "timestamptz", "time", "timetz"})
+MOMENTS = ("date", "timestamp", "timestamptz")
+TEMPORAL = frozenset({*MOMENTS, "time", "timetz"})
 _WITHOUT_EQUALITY = {"json", "jsonpath", "xml", "box", "circle", "line", "lseg", "path", "point", "polygon"}
 _WIDEST = {
     **dict.fromkeys(("smallint", "integer", "int", "int2", "int4", "int8"), "bigint"),

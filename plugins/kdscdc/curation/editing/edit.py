@@ -105,10 +105,8 @@ def _in_declared_names(targets: Sequence[Target]) -> Iterator[None]:
 
 def _unedited_inputs(warehouse: Warehouse, editions: Editions, targets: Sequence[Target]) -> list[Target]:
     """The other targets that these read, at any remove. Each comes after those that it reads."""
-    read, declared = {each.name for each in targets}, warehouse.pipeline.targets
-    for each in reversed(list(declared.values())):
-        read.update(each.upstream if each.name in read else ())
-    return [each for each in declared.values() if each.name in read and each.name not in editions.edited]
+    read = {each for target in targets for each in warehouse.pipeline.upstream(target)}
+    return [each for name, each in warehouse.pipeline.targets.items() if each in read and name not in editions.edited]
 
 
 def _complete_inputs(warehouse: Warehouse, editions: Editions, targets: list[Target], run: Run, track: Track) -> None:

@@ -25,6 +25,8 @@ class InputTable:
     live: str = "true"
     visible: str = "true"
     """Whether it is live, has a tenant if it needs one, and has the values that the target reads."""
+    mapping: str | None = None
+    """What else a visible row needs of its store's mapping `t`, if the target's SELECT must join that."""
 
     def live_rows(self, alias: str) -> str:
         return _all_of(self.in_database, self.live).format(s=alias)
@@ -47,15 +49,27 @@ def place_of(input_: Readable, reader: Target) -> InputTable:
         return InputTable(name(input_.schema, input_.target), f"{{s}}.source_database = {database}", live, live)
     table = name("staging", input_.stored_in)
     in_database = f"{{s}}.source_database = {input_.table.source_database_in_sql}"
-    is_whole = _has_all_values(input_, reader)
-    if input_.is_versions:
-        return InputTable(table, in_database, visible=is_whole)
-    if input_.is_history:
-        is_not_ignored = "{s}._store is not null" if input_.table.when_null == "ignored" else "true"
-        return InputTable(table, in_database, visible=_all_of(is_not_ignored, is_whole))
-    return InputTable(
-        table, in_database, "{s}._state = 'live'", _all_of("{s}._state = 'live'", "{s}._resolved", is_whole)
-    )
+    is_whole, mapping = _has_all_values(input_, reader), _mapping_condition(input_, reader)
+    if input_.is_past:
+        is_not_ignored = (
+            "{s}._store is not null" if input_.is_history and input_.table.when_null == "ignored" else "true"
+        )
+        return InputTable(table, in_database, "true", _all_of(is_not_ignored, is_whole), mapping)
+    live = "{s}._state = 'live'"
+    return InputTable(table, in_database, live, _all_of(live, "{s}._resolved", is_whole), mapping)
+
+
+def _mapping_condition(input_: Input, reader: Target) -> str | None:
+    reads_mapping = not input_.stored.keys() >= set(reader.reads.get(input_, ()))
+    if not (input_.table.mapped and (reads_mapping or input_.is_past)):
+        return None
+    if input_.table.has_shared_rows:
+        return "coalesce(not t.ambiguous, {s}._store is null)"
+    if input_.is_past:
+        return "t.ambiguous is false"
+    # Until a sweep comes to it, a row whose store has lost its mapping still counts as resolved.
+    # In this form the join stays an outer one, and no plan starts from the mapping.
+    return "coalesce(not t.ambiguous, false)"
 
 
 def _has_all_values(input_: Input, reader: Target) -> str:
@@ -97,24 +111,15 @@ def as_run(target: Target, select: str | None = None) -> str:
 def _step(target: Target, input_: Readable, columns: tuple[str, ...], only: str) -> str:
     place = place_of(input_, target)
     values = {c: f"s.{name(input_.stored[c][0])}" if c in input_.stored else f"t.{name(c)}" for c in columns}
-    needs_mapping, visible = not input_.stored.keys() >= set(columns), place.visible_rows("s")
-    if isinstance(input_, Input) and input_.table.has_shared_rows and input_.table.mapped:
-        if needs_mapping := needs_mapping or input_.is_past:
-            visible = f"{visible} and coalesce(not t.ambiguous, s._store is null)"
-    elif isinstance(input_, Input) and input_.is_past and input_.table.mapped:
-        visible, needs_mapping = f"{visible} and t.ambiguous is false", True
-    elif needs_mapping:
-        # Until a sweep comes to it, a row whose store has lost its mapping still counts as resolved.
-        # In this form the join stays an outer one, and no plan starts from the mapping.
-        visible = f"{visible} and coalesce(not t.ambiguous, false)"
+    is_mapped = (place.mapping or "true").format(s="s")
     return _sql(
         "input",
         target=target,
         name=input_.name,
         table=place.table,
         values=values,
-        needs_mapping=needs_mapping,
-        visible=_all_of(visible, only, _in_its_zone(target)),
+        needs_mapping=bool(place.mapping),
+        visible=_all_of(place.visible_rows("s"), is_mapped, only, _in_its_zone(target)),
     )
 
 

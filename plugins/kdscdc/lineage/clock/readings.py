@@ -19,8 +19,8 @@ from kdscdc.lineage.resolving.context import Statement
 from kdscdc.lineage.resolving.model import Computed, Derived, Merged, Occurrence, Picked, Ref, Term, Unknown
 from kdscdc.lineage.resolving.terms import is_stored, parts_of, refs_of, template_of
 from kdscdc.lineage.results import ClockReading, ComparedTime, Value
+from kdscdc.lineage.tables import MOMENTS
 
-_MOMENTS = ("date", "timestamp", "timestamptz")
 _SHIFTS = re.compile(r"\{\}::\w+|\(\{\} ([-+]|at time zone) \{\}\)|date_trunc\('\w+', \{\}\)")
 """The templates that keep times in their order, but for a change of daylight saving or a month's end."""
 _BEYOND_ALL = re.compile(r"('-?infinity'|null)(::\w+)?", re.IGNORECASE)
@@ -108,7 +108,7 @@ def _stored_times(term: Term) -> list[Term] | None:
     """Terms over one column each, such that the term's value is one of theirs in some row. None if there are none."""
     if isinstance(term, Computed) and _BEYOND_ALL.fullmatch(template_of(term)):
         return []
-    if term.type not in _MOMENTS:
+    if term.type not in MOMENTS:
         return None
     match term:
         case Ref(source=Occurrence()) if is_stored(term):

@@ -13,11 +13,10 @@ from kdscdc.lineage.indexing import has_loose_collation
 from kdscdc.lineage.parsing.syntax import CLOCK_CALLS, COMPARISONS, clock_call, folded, function_name, is_query
 from kdscdc.lineage.resolving.model import UNTYPED, Computed, Picked, Ref, Term, Unknown
 from kdscdc.lineage.resolving.terms import common_type
-from kdscdc.lineage.tables import lacks_equality
+from kdscdc.lineage.tables import MOMENTS, lacks_equality
 
 TermOf = Callable[[exp.Expr], Term]
 _Type = exp.DataType.Type
-_MOMENTS = ("date", "timestamp", "timestamptz")
 # Not numeric or a float: 1.0 equals 1.00, and their texts differ.
 _ONE_SPELLING = ("bigint", "uuid", "text", "boolean", "date", UNTYPED)
 _CASTS = {
@@ -26,9 +25,9 @@ _CASTS = {
     _Type.BIGINT: ("bigint", ("bigint",)),
     _Type.DECIMAL: ("numeric", ("bigint", "numeric")),
     _Type.UUID: ("uuid", ("uuid",)),
-    _Type.DATE: ("date", _MOMENTS),
-    _Type.TIMESTAMP: ("timestamp", _MOMENTS),
-    _Type.TIMESTAMPTZ: ("timestamptz", _MOMENTS),
+    _Type.DATE: ("date", MOMENTS),
+    _Type.TIMESTAMP: ("timestamp", MOMENTS),
+    _Type.TIMESTAMPTZ: ("timestamptz", MOMENTS),
 }
 _TYPE_WORDS = {"text", "varchar", "character", "smallint", "int", "integer", "bigint", "int2", "int4", "int8"}
 _TYPE_WORDS |= {"numeric", "decimal", "uuid", "date", "timestamp", "timestamptz"}
@@ -152,7 +151,7 @@ def _is_small_field(value: Term) -> bool:
 
 def _extract(name: str, moment: Term) -> Term:
     fields = (*_DAY_FIELDS, "year", "isoyear", *(_TIME_FIELDS if moment.type != "date" else ()))
-    if moment.type in _MOMENTS and name in fields:
+    if moment.type in MOMENTS and name in fields:
         return Computed(f"extract({name} from {{}})", (moment,), "numeric")
     return Unknown()
 
@@ -172,11 +171,11 @@ def _call(node: exp.Anonymous, arguments: list[Term]) -> Term:
         return Computed(template, tuple(arguments), "text")
     if name in ("left", "right") and types == ["text", "bigint"] and written[1].is_int:
         return Computed(template, tuple(arguments), "text")
-    if name == "date" and len(types) == 1 and types[0] in _MOMENTS:
+    if name == "date" and len(types) == 1 and types[0] in MOMENTS:
         return Computed("{}::date", tuple(arguments), "date", period="1 day")
-    if name == "to_char" and len(types) == 2 and types[0] in _MOMENTS and _string(written[1]) is not None:
+    if name == "to_char" and len(types) == 2 and types[0] in MOMENTS and _string(written[1]) is not None:
         return Computed(template, tuple(arguments), "text")
-    if name == "date_trunc" and len(types) == 2 and types[1] in _MOMENTS:
+    if name == "date_trunc" and len(types) == 2 and types[1] in MOMENTS:
         unit, result = folded(_string(written[0]) or ""), "timestamp" if types[1] == "timestamp" else "timestamptz"
         if unit in _PERIODS:
             return Computed(f"date_trunc('{unit}', {{}})", (_uncast(arguments[1]),), result, period=_PERIODS[unit])
@@ -201,7 +200,7 @@ def _operator(node: exp.Binary, left: Term, right: Term) -> Term:
         return Computed(f"({{}} {test})", (left,), "boolean", keeps_null=False)
     if isinstance(node, exp.DPipe) and left.type in _ONE_SPELLING and right.type in _ONE_SPELLING:
         return Computed("({} || {})", both, "text")
-    if isinstance(node, exp.Add | exp.Sub) and left.type in _MOMENTS and _is_interval(node.expression, right):
+    if isinstance(node, exp.Add | exp.Sub) and left.type in MOMENTS and _is_interval(node.expression, right):
         sign = "+" if isinstance(node, exp.Add) else "-"
         return Computed(f"({{}} {sign} {{}})", both, "timestamptz" if left.type == "timestamptz" else "timestamp")
     is_by_a_constant = isinstance(node.expression, exp.Literal) and right.type == "bigint" and int(node.expression.name)
