@@ -1,5 +1,6 @@
 """Stored changed-key sets. Each is written with its change, and is pending for a target until that applies it."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from kdscdc.changes.changed_keys import POSITION, Change, ChangedKeys, Side, rec
 from kdscdc.db.arrays import array_of
 from kdscdc.db.bound_rows import execute_rows
 from kdscdc.db.connection import Connection
-from kdscdc.db.editions import editions_of
+from kdscdc.db.editions import FINGERPRINTS, editions_with
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
@@ -79,14 +80,16 @@ def open_set(
 
     Its keys carry what both editions of an edited target need. A table that is opened has such a pipeline already.
     """
-    if not (of_target or only_for):
-        warehouse = replace(warehouse, pipeline=editions_of(warehouse).both)
-    [(set_id,)] = warehouse.execute(
+    has_editions = of_target or only_for
+    [(set_id, fingerprints)] = warehouse.execute(
         "insert into cdc.changed_key_sets (pipeline, dag_id, run_id, batch_ids) "
-        "values (%(pipeline)s, %(dag_id)s, %(run_id)s, %(batch_ids)s) returning id",
+        "values (%(pipeline)s, %(dag_id)s, %(run_id)s, %(batch_ids)s) "
+        f"returning id, {'null' if has_editions else FINGERPRINTS}",
         batch_ids=list(batch_ids),
         **vars(run),
     )
+    if not has_editions:
+        warehouse = replace(warehouse, pipeline=editions_with(warehouse, fingerprints).both)
     yield OpenSet(warehouse, set_id)
     warehouse.execute(_sql("close"), id=set_id, pending=pending and not only_for, writer=of_target, mark=SHADOW_MARK)
     if only_for:
@@ -105,16 +108,16 @@ def record_images(table: str, columns: Sequence[str], are_bounded: bool = False)
 
 def keys_of_run(warehouse: Warehouse, run: Run, batch_ids: Sequence[int] = ()) -> ChangedKeys:
     """What a run changed, and what its batches changed if another run staged them."""
-    connection = warehouse.connection
-    [(set_ids, counts)] = connection.execute(_sql("of_run"), {"batch_ids": array_of(batch_ids), **vars(run)})
-    changes = None
-    if sum(counts.values()) <= MAX_KEYS_IN_XCOM and counts.keys().isdisjoint(_carrying_content(warehouse)):
-        changes = list(read_changes(connection, set_ids, list(counts), few=True))
+    [(set_ids, counts, fingerprints)] = warehouse.execute(_of_run(), batch_ids=array_of(batch_ids), **vars(run))
+    with_content, changes = editions_with(warehouse, fingerprints).both.carrying_content, None
+    if sum(counts.values()) <= MAX_KEYS_IN_XCOM and counts.keys().isdisjoint(with_content):
+        changes = list(read_changes(warehouse.connection, set_ids, list(counts), few=True))
     return ChangedKeys(sorted(batch_ids), set_ids, counts, changes)
 
 
-def _carrying_content(warehouse: Warehouse) -> list[str]:
-    return editions_of(warehouse).both.carrying_content
+@functools.cache
+def _of_run() -> str:
+    return _sql("of_run", fingerprints=FINGERPRINTS)
 
 
 def read_changes(

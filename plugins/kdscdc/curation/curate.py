@@ -1,7 +1,7 @@
 """Bringing one target up to date with changed-key sets."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -29,7 +29,7 @@ from kdscdc.curation.vetting.trial import require_sound_select
 from kdscdc.curation.writing import journal
 from kdscdc.curation.writing.journal import Counts
 from kdscdc.curation.writing.writes import Writer, target_transaction
-from kdscdc.db.connection import in_time_zone, retry_conflicts
+from kdscdc.db.connection import Connection, in_time_zone, retry_conflicts
 from kdscdc.db.garbage import collector_paused
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
@@ -59,7 +59,6 @@ class Curated:
     """The steps that the work has shown it to need."""
 
 
-@tenacity.retry(retry=tenacity.retry_if_exception_type(SwappedError), stop=tenacity.stop_after_attempt(3), reraise=True)
 def curate(
     warehouse: Warehouse,
     target: Target,
@@ -67,7 +66,6 @@ def curate(
     run: Run,
     wait: float | None = None,
     *,
-    is_replay: bool = False,
     keys_are_lost: bool = False,
 ) -> Curated:
     """Apply a run's changed keys, and some other pending sets and deferred scopes. A failure leaves all pending.
@@ -75,48 +73,62 @@ def curate(
     If the run's keys are lost to retention, a refresh of the whole target repairs their rows.
     For a replay, call `curate_replay`.
     """
-    with journal.recorded_failures(warehouse.connection, target, run), ExitStack() as stack:
+    return _on_table(warehouse, target, run, wait, lambda table: _apply(table, changed, run, wait, keys_are_lost))
+
+
+@tenacity.retry(retry=tenacity.retry_if_exception_type(SwappedError), stop=tenacity.stop_after_attempt(3), reraise=True)
+def _on_table(
+    warehouse: Warehouse, target: Target, run: Run, wait: float | None, work: Callable[[CuratedTable], Curated]
+) -> Curated:
+    """Do the work on the edition of the target that its table follows, in its time zone, and record any failure."""
+    with journal.recorded_failures(warehouse.connection, target, run):
         try:
-            table, total = open_table(warehouse, target, wait), Curated()
+            table = open_table(warehouse, target, wait)
         except AwaitsEditError as error:
             logger.info("%s", error)
             return Curated()
-        warehouse, target = table.warehouse, table.target
-        stack.enter_context(in_time_zone(warehouse.connection, target.timezone))
-        if target.upstream:
-            # The targets that it reads made their sets after the run's keys were taken.
-            later = set(sets.pending_sets_of_run(warehouse.connection, target, run)) - set(changed.set_ids)
-            changed = msgspec.structs.replace(changed, set_ids=[*changed.set_ids, *sorted(later)])
-        pending_keys = sum(sets.pending_sets(warehouse.connection, target).values())
-        if pending_keys >= FEWEST_KEYS_TO_MEASURE:
-            measure_tables(warehouse, [target])
-        require_sound_select(table)
-        is_backlog = pending_keys >= FEWEST_KEYS_OF_A_BACKLOG
-        if is_backlog and is_cheap_to_build(table, pending_keys) and (built := build_table(table, run, wait)):
-            return Curated(built)
-        if keys_are_lost or (changed.changes is None and not sets.are_kept(warehouse.connection, changed.set_ids)):
-            logger.info("This run's keys are past retention, so all of %s is refreshed", target.name)
-            total.counts = refresh_table(table, Selection(), run, Run().run_id)
-        elif is_replay:
-            return Curated(*repair_keys(table, changed, run))
-        for turn in turns_of(changed, takes_more=True):
-            done = _curate(table, turn, run, wait)
-            if done.further_plan and (counts := split_target(table, done.further_plan, run, wait)):
-                done = Curated(done.counts + counts, done.statements, is_last=True)
-            total = replace(done, counts=total.counts + done.counts, statements=total.statements | done.statements)
-            if done.is_last:
-                break
-        return total
+        with in_time_zone(table.connection, table.target.timezone):
+            return work(table)
+
+
+def _apply(table: CuratedTable, changed: ChangedKeys, run: Run, wait: float | None, keys_are_lost: bool) -> Curated:
+    connection, target, total = table.connection, table.target, Curated()
+    if target.upstream:
+        # The targets that it reads made their sets after the run's keys were taken.
+        later = set(sets.pending_sets_of_run(connection, target, run)) - set(changed.set_ids)
+        changed = msgspec.structs.replace(changed, set_ids=[*changed.set_ids, *sorted(later)])
+    pending_keys = sum(sets.pending_sets(connection, target).values())
+    if pending_keys >= FEWEST_KEYS_TO_MEASURE:
+        measure_tables(table.warehouse, [target])
+    require_sound_select(table)
+    is_backlog = pending_keys >= FEWEST_KEYS_OF_A_BACKLOG
+    if is_backlog and is_cheap_to_build(table, pending_keys) and (built := build_table(table, run, wait)):
+        return Curated(built)
+    if keys_are_lost or _are_past_retention(connection, changed):
+        logger.info("This run's keys are past retention, so all of %s is refreshed", target.name)
+        total.counts = refresh_table(table, Selection(), run, Run().run_id)
+    for turn in turns_of(changed, takes_more=True):
+        done = _curate(table, turn, run, wait)
+        if done.further_plan and (counts := split_target(table, done.further_plan, run, wait)):
+            done = Curated(done.counts + counts, done.statements, is_last=True)
+        total = replace(done, counts=total.counts + done.counts, statements=total.statements | done.statements)
+        if done.is_last:
+            break
+    return total
+
+
+def _are_past_retention(connection: Connection, changed: ChangedKeys) -> bool:
+    return changed.changes is None and not sets.are_kept(connection, changed.set_ids)
 
 
 @retry_conflicts
 def _curate(table: CuratedTable, turn: Turn, run: Run, wait: float | None) -> Curated:
     connection, target = table.connection, table.target
-    with collector_paused(), target_transaction(table, run, wait) as own_set:
+    measured = choice.measured_tables(target)
+    with collector_paused(), target_transaction(table, run, wait, measured) as (own_set, waiting):
         if awaits_remapping(table.warehouse, target):
             logger.info("%s reads company_id from another target, so it waits for the mapping's sweep", target.name)
             return Curated()
-        waiting = waiting_for(connection, target, choice.measured_tables(target))
         if built := kept_plan(table, waiting.steps):
             try:
                 return _by_steps(
@@ -161,7 +173,10 @@ def _finish(writer: Writer, turn: Turn, waiting: Waiting, run: Run) -> Curated:
 def curate_replay(warehouse: Warehouse, target: Target, changed: ChangedKeys, run: Run) -> Curated:
     """Repair the rows that a replay's keys reach. A backlog goes first, so that no repair has much to catch up on."""
     counts = drain(warehouse, target, run)
-    done = curate(warehouse, target, changed, run, is_replay=True)
+    if _are_past_retention(warehouse.connection, changed):
+        done = curate(warehouse, target, changed, run, keys_are_lost=True)
+    else:
+        done = _on_table(warehouse, target, run, None, lambda table: Curated(*repair_keys(table, changed, run)))
     return replace(done, counts=counts + done.counts)
 
 

@@ -15,7 +15,7 @@ from kdscdc.curation.scopes.scope import ScopeKey, chunk_size
 from kdscdc.curation.scopes.share import Share
 from kdscdc.curation.scopes.starts import Starts
 from kdscdc.curation.scopes.turn import Turn, turns_of
-from kdscdc.curation.scopes.waiting import waiting_for
+from kdscdc.curation.scopes.waiting import Waiting, waiting_for
 from kdscdc.curation.steps.built import kept_plan, stored_plan
 from kdscdc.curation.steps.failures import StepsError, all_or_nothing, give_up_steps
 from kdscdc.curation.steps.keeping import Keeper
@@ -65,15 +65,14 @@ def repair_keys(table: CuratedTable, changed: ChangedKeys, run: Run) -> tuple[Co
 
 @retry_conflicts
 def _repair_turn(table: CuratedTable, turn: Turn, run: Run, later: IO[bytes]) -> Writer:
-    with target_transaction(table, run, wait=None) as set_id:
-        writer = _by_steps(table, set_id, turn) or _by_select(table, set_id, turn, later)
+    with target_transaction(table, run, wait=None) as (set_id, waiting):
+        writer = _by_steps(table, set_id, waiting, turn) or _by_select(table, set_id, turn, later)
         writer.record(run)
     return writer
 
 
-def _by_steps(table: CuratedTable, set_id: int | None, turn: Turn) -> Writer | None:
+def _by_steps(table: CuratedTable, set_id: int | None, waiting: Waiting, turn: Turn) -> Writer | None:
     """Repair by the target's steps. None if it has none, or if they fail."""
-    waiting = waiting_for(table.connection, table.target)
     if not (built := kept_plan(table, waiting.steps)):
         return None
     writer = Writer.by_steps(table, set_id, waiting)
@@ -98,8 +97,8 @@ def _by_select(table: CuratedTable, set_id: int | None, turn: Turn, later: IO[by
 @retry_conflicts
 def _repair_page(table: CuratedTable, page: DeferredPage, run: Run) -> Counts:
     scope = next(each for each in table.target.scopes if each.columns == page.scope)
-    with target_transaction(table, run, wait=None) as set_id:
-        writer = Writer.beside(table, set_id, waiting_for(table.connection, table.target), applied=())
+    with target_transaction(table, run, wait=None) as (set_id, waiting):
+        writer = Writer.beside(table, set_id, waiting, applied=())
         with repairing(writer):
             for some in chunked(page.entries, chunk_size(scope)):
                 writer.apply_chunk(Starts(page.source_database, repair=True), scope, [ScopeKey(*each) for each in some])

@@ -38,7 +38,11 @@ def is_due(target: Target, clock: Clock, at: datetime) -> bool:
 
 
 def due_targets(warehouse: Warehouse) -> list[Target]:
-    if not (found := clocks.clocks_of(running(warehouse))):
+    return _due(running(warehouse))
+
+
+def _due(warehouse: Warehouse) -> list[Target]:
+    if not (found := clocks.clocks_of(warehouse)):
         return []
     now = clocks.real_time(warehouse.connection)
     return [target for target, clock in found.items() if is_due(target, clock, now) and fitted_table(warehouse, target)]
@@ -46,11 +50,12 @@ def due_targets(warehouse: Warehouse) -> list[Target]:
 
 def move_clocks(warehouse: Warehouse, run: Run, *, live: bool) -> None:
     """Step the clocks. A `live` run takes only those that are due or whose target it curates, and waits for none."""
+    # An old edition may read the clock though no declared target does.
     warehouse = running(warehouse)
     targets: Collection[Target] = [each for each in warehouse.pipeline.targets.values() if each.select.clock]
     if targets and live:
         behind = sets.targets_behind(warehouse)
-        busy = {*behind, *warehouse.pipeline.downstream([each.name for each in behind]), *due_targets(warehouse)}
+        busy = {*behind, *warehouse.pipeline.downstream([each.name for each in behind]), *_due(warehouse)}
         targets = [each for each in targets if each in busy]
     for target in targets:
         move_clock(warehouse, target, run, _LOCK_SECONDS if live else None)

@@ -7,7 +7,6 @@ from kdscdc.curation.refreshing.backlog import has_rows
 from kdscdc.curation.refreshing.selection import source_databases_of
 from kdscdc.curation.repairing import repairing
 from kdscdc.curation.scopes.scope import ScopeKey
-from kdscdc.curation.scopes.waiting import waiting_for
 from kdscdc.curation.store import registry
 from kdscdc.curation.store.partitions import make_room
 from kdscdc.curation.store.tables import CuratedTable
@@ -40,10 +39,9 @@ def build_in_one_pass(table: CuratedTable, run: Run, wait: float | None) -> Coun
 @retry_conflicts
 def _build(table: CuratedTable, run: Run, wait: float | None) -> Counts | None:
     warehouse, connection, target = table.warehouse, table.connection, table.target
-    with target_transaction(table, run, wait) as set_id:
+    with target_transaction(table, run, wait) as (set_id, waiting):
         if has_rows(table):
             return None
-        waiting = waiting_for(connection, target)
         writer = Writer.beside(table, set_id, waiting, applied=waiting.sets)
         with repairing(writer, writes_all=True):
             for source_database in source_databases_of(warehouse, target):

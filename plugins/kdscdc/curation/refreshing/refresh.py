@@ -12,7 +12,6 @@ from kdscdc.curation.refreshing.refresh_progress import RefreshProgress, progres
 from kdscdc.curation.refreshing.selection import Portion, Selection, portions
 from kdscdc.curation.repairing import repairing
 from kdscdc.curation.scopes.starts import Starts
-from kdscdc.curation.scopes.waiting import waiting_for
 from kdscdc.curation.steps.built import stored_plan
 from kdscdc.curation.steps.mending import drop_outdated_steps, refresh_by_steps, split_by_data
 from kdscdc.curation.store import registry
@@ -136,8 +135,8 @@ def _starts(table: CuratedTable, portion: Portion, chunk: list[Difference], sele
 @retry_conflicts
 def _repair(table: CuratedTable, starts: Starts, run: Run) -> Counts:
     """Recompute and write the rows again, so that a change since the comparison is never rolled back."""
-    with target_transaction(table, run, wait=None) as set_id:
-        writer = Writer.beside(table, set_id, waiting_for(table.connection, table.target), applied=())
+    with target_transaction(table, run, wait=None) as (set_id, waiting):
+        writer = Writer.beside(table, set_id, waiting, applied=())
         writer.apply_changes(())
         with repairing(writer):
             writer.apply(starts)

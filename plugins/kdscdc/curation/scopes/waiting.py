@@ -21,6 +21,8 @@ class Waiting(NamedTuple):
     steps: StepsState | None
     rows_read: int | None
     """How many rows the session has read so far of the tables that were to be measured."""
+    fingerprint: str | None
+    """That of the edition which the target's table follows."""
 
 
 @functools.cache
@@ -30,5 +32,5 @@ def _query() -> str:
 
 def waiting_for(connection: Connection, target: Target, measured: list[str] | None = None) -> Waiting:
     parameters = {"target": target.name, "measured": measured}
-    [(sets, pages, source_databases, steps, rows_read)] = connection.execute(_query(), parameters)
-    return Waiting(dict(sets), pages, set(source_databases), decode_state(steps), rows_read)
+    [(sets, pages, source_databases, steps, rows_read, fingerprint)] = connection.execute(_query(), parameters)
+    return Waiting(dict(sets), pages, set(source_databases), decode_state(steps), rows_read, fingerprint)

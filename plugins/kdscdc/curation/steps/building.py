@@ -48,8 +48,8 @@ def split_target(table: CuratedTable, plan: Plan, run: Run, wait: float | None) 
 
 @retry_conflicts
 def write_by_steps(table: CuratedTable, run: Run, wait: float | None, work: Callable[[Writer], None]) -> Counts | None:
-    with target_transaction(table, run, wait) as set_id:
-        writer = Writer.by_steps(table, set_id, waiting_for(table.connection, table.target))
+    with target_transaction(table, run, wait) as (set_id, waiting):
+        writer = Writer.by_steps(table, set_id, waiting)
         try:
             work(writer)
         except StepsError as error:

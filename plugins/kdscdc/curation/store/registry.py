@@ -3,21 +3,24 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from kdscdc.db.connection import Connection
-from kdscdc.db.editions import editions_of
+from kdscdc.db.editions import FINGERPRINTS, editions_of, editions_with
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.check_names import is_check_name
-from kdscdc.declarations.editions import declared_name, is_shadow, shadow_name, source_of
+from kdscdc.declarations.editions import Editions, declared_name, is_shadow, shadow_name, source_of
 from kdscdc.declarations.files import mistake
 from kdscdc.declarations.tables import input_names
 from kdscdc.declarations.target_files import name_to_read
 from kdscdc.declarations.targets import Target
 
+_REGISTRATION = (
+    "pipeline, layout::text, fingerprint, stale_since, on_trial, definition, source, edited_at, started_in is not null"
+)
 _sql = Statements(__file__)
 
 
@@ -83,13 +86,20 @@ class Registration:
 
 
 def registration(connection: Connection, name: str) -> Registration | None:
-    query = (
-        "select pipeline, layout::text, fingerprint, stale_since, on_trial, definition, source, edited_at, "
-        "started_in is not null from cdc.targets where name = %s"
-    )
-    for pipeline, layout, *rest in connection.execute(query, (name,)):
-        return Registration(pipeline, msgspec.json.decode(layout, type=TargetLayout), *rest)
-    return None
+    found = connection.execute(f"select {_REGISTRATION} from cdc.targets where name = %s", (name,))
+    return next((_registration(*row) for row in found), None)
+
+
+def registration_and_editions(warehouse: Warehouse, name: str) -> tuple[Registration | None, Editions]:
+    """A target's registration and the pipeline's editions, in one round trip if it has a table."""
+    query = f"select {FINGERPRINTS}, {_REGISTRATION} from cdc.targets where name = %(name)s"
+    for fingerprints, *row in warehouse.execute(query, name=name):
+        return _registration(*row), editions_with(warehouse, fingerprints)
+    return None, editions_of(warehouse)
+
+
+def _registration(pipeline: str, layout: str, *rest: Any) -> Registration:
+    return Registration(pipeline, msgspec.json.decode(layout, type=TargetLayout), *rest)
 
 
 def has_fingerprint(connection: Connection, target: Target) -> bool:

@@ -18,9 +18,9 @@ from kdscdc.curation.scopes.narrowing import Narrowing
 from kdscdc.curation.scopes.scope import ScopeKey, by_nulls, failing, scope_chunks
 from kdscdc.curation.scopes.share import Share
 from kdscdc.curation.scopes.starts import Starts, gather_starts
-from kdscdc.curation.scopes.waiting import Waiting
+from kdscdc.curation.scopes.waiting import Waiting, waiting_for
 from kdscdc.curation.store import registry
-from kdscdc.curation.store.tables import CuratedTable, require_same_edition
+from kdscdc.curation.store.tables import CuratedTable
 from kdscdc.curation.store.tampering import blamed, failure_of
 from kdscdc.curation.writing import journal
 from kdscdc.curation.writing.chunks import ChunkWriter
@@ -31,6 +31,7 @@ from kdscdc.db.bound_rows import bind_rows
 from kdscdc.db.locks import locked_snapshot, target_lock
 from kdscdc.db.quoting import name
 from kdscdc.db.runs import Run
+from kdscdc.errors import SwappedError
 from kdscdc.lineage.results import Scope
 
 logger = logging.getLogger(__name__)
@@ -223,15 +224,20 @@ def _vacated(table: CuratedTable, unapplied: Sequence[int]) -> list[Change] | No
 
 
 @contextmanager
-def target_transaction(table: CuratedTable, run: Run, wait: float | None) -> Iterator[int | None]:
+def target_transaction(
+    table: CuratedTable, run: Run, wait: float | None, measured: list[str] | None = None
+) -> Iterator[tuple[int | None, Waiting]]:
     """One transaction under the target's lock. It sees staging and the pending sets as of one moment.
 
-    If other targets read this one, it yields the id of the set that takes its changes.
+    It yields the id of the set that takes the target's changes, if other targets read it, and what waits for it.
     """
-    with locked_snapshot(table.connection, target_lock(table.target.name), wait):
-        require_same_edition(table)
-        if not table.warehouse.pipeline.as_input(table.target):
-            yield None
+    target = table.target
+    with locked_snapshot(table.connection, target_lock(target.name), wait):
+        waiting = waiting_for(table.connection, target, measured)
+        if waiting.fingerprint != target.fingerprint:
+            raise SwappedError(f"Target {target.name} was edited meanwhile. The work stays pending.")
+        if not table.warehouse.pipeline.as_input(target):
+            yield None, waiting
             return
-        with sets.open_set(table.warehouse, run, of_target=table.target.name) as changes:
-            yield changes.id
+        with sets.open_set(table.warehouse, run, of_target=target.name) as changes:
+            yield changes.id, waiting

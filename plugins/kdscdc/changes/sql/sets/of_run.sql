@@ -1,4 +1,4 @@
-{# The ids of a run's sets and of its batches' sets, and how many keys they have of each table. #}
+{# The ids of a run's sets and of its batches' sets, how many keys they have of each table, and the fingerprints. #}
 with sets as (
     select id from cdc.changed_key_sets
     where (run_id = %(run_id)s and dag_id = %(dag_id)s) or batch_ids && (select %(batch_ids)s::bigint[])
@@ -12,4 +12,5 @@ counts as (
 
 select
     array(select id from sets order by id),
-    (select coalesce(json_object_agg(table_name, keys order by table_name), '{}') from counts)
+    (select coalesce(json_object_agg(table_name, keys order by table_name), '{}') from counts),
+    {{ fingerprints }}

@@ -6,4 +6,5 @@ select
     array(select id from cdc.deferred_scopes where target = %(target)s order by id),
     array(select distinct source_database from cdc.set_aside where target = %(target)s),
     {{ steps | indent }},
-    cdc.rows_read(%(measured)s)
+    cdc.rows_read(%(measured)s),
+    (select fingerprint from cdc.targets where name = %(target)s)
