@@ -20,7 +20,7 @@ _SQLS_CLOCK = re.compile(r"\b(now|today|tomorrow|yesterday|current_(date|time\w*
 _LAST_DAYS = re.compile(r"""get_base_dates\(\s*n_dateparts\s*=[\d\s*]+(,\s*datepart\s*=\s*['"]day['"]\s*)?\)""")
 
 
-class _Read(NamedTuple):
+class _FrozenCall(NamedTuple):
     """A call in a template that reads something at compile time."""
 
     call: str
@@ -46,12 +46,14 @@ def why_frozen(node: Resource, templates: Mapping[str, str]) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def _first_read(template: str, looks_for_itself: bool) -> _Read | None:
+def _first_read(template: str, looks_for_itself: bool) -> _FrozenCall | None:
     code = code_of(template)
     if found := _QUERIES.search(code) or (not looks_for_itself and LOOKS_FOR_A_TABLE.search(code)):
-        return _Read(found[1].replace(" ", ""), "database", "Write that as a subquery or a join, or list the values")
+        return _FrozenCall(
+            found[1].replace(" ", ""), "database", "Write that as a subquery or a join, or list the values"
+        )
     if found := _STARTED.search(code) or _PYTHONS_CLOCK.search(code):
-        return _Read(found[1], "clock", "Write `now()` or `current_date` in the SQL")
+        return _FrozenCall(found[1], "clock", "Write `now()` or `current_date` in the SQL")
     return None
 
 
