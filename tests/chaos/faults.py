@@ -38,7 +38,9 @@ class Faults:
     def _kill(self):
         # Short stages would seldom be hit by chance, so wait a little for a chosen one.
         others = [worker.job for worker in self._workers if worker.job in ("reevaluate", "replay", "refresh")]
-        others += ["migrate"] if self._world.is_migrating and self._random.random() < 0.2 else []
+        # A command takes long, and must get to its end now and then.
+        commands = [worker.stage for worker in self._workers if worker.stage in ("migrate", "snapshot")]
+        others += commands if commands and self._random.random() < 0.2 else []
         stages = [*_LIVE_STAGES, *others]
         worker = self._worker_in([self._random.choice(stages)], _PATIENCE_SECONDS) or self._worker_in(stages, 0)
         if worker:

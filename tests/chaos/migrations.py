@@ -2,7 +2,10 @@
 
 import itertools
 
+import psycopg
 import yaml
+
+from tests.chaos.bags import MIGRATED, Bags
 
 _COUPONS = {
     "key": "id",
@@ -15,9 +18,10 @@ _FEW = 40
 
 class Migrations:
     def __init__(self, source, random):
-        self._source, self._random = source, random
+        self._source, self._random, self._bags = source, random, Bags(random)
         self._columns, self._labels, self._tables = ["uses"], ["new"], []
-        self._steps = itertools.cycle((self._add, self._rename, self._widen, self._label, self._table, self._drop))
+        of_coupons = (self._add, self._rename, self._widen, self._label, self._table, self._drop)
+        self._steps = itertools.cycle((self._add_to_bag, self._drop_from_bag, *of_coupons))
         self._numbers = itertools.count(1)
 
     def prepare(self, project):
@@ -30,7 +34,7 @@ class Migrations:
         )
         file = project / "include" / "pipelines" / "kds.yaml"
         declared = yaml.safe_load(file.read_text()) | {"enums": {"coupon_state": ["new"]}, "collation": "C"}
-        declared["tables"]["coupons"] = _COUPONS
+        declared["tables"] |= {"coupons": _COUPONS} | self._bags.prepare(self._source, project)
         file.write_text(yaml.safe_dump(declared, sort_keys=False))
 
     def make_next(self):
@@ -48,15 +52,25 @@ class Migrations:
             f"insert into {table} values ({number}, {number}, {value}) on conflict (id) do update set n = {value}"
             for table in self._tables[-2:]
         ]
-        # The delete comes last, since it may take this very coupon.
-        delete = f"delete from coupons where id = {self._random.randrange(3 * _FEW)}"
-        self._source.execute("; ".join([coupon, *stamps, delete]))
+        with psycopg.connect(self._source.url) as connection:
+            connection.execute("; ".join([coupon, *stamps]))
+            self._bags.truncate_rarely(connection)
+            self._bags.write(connection, number)
+            # It comes last, since it may take this very coupon.
+            connection.execute(f"delete from coupons where id = {self._random.randrange(3 * _FEW)}")
 
     def write_many(self, connection, rows):
         connection.execute(
             f"insert into coupons (id, store_guid, uses) select n, {_STORE}, {self._random.randrange(1000)} "
             f"from generate_series(1000, {1000 + rows}) as n on conflict (id) do update set uses = excluded.uses"
         )
+        self._bags.write(connection, 1000, rows // 3)
+
+    def _add_to_bag(self, number):
+        return f"alter table {MIGRATED} add added_{number} integer default {number}"
+
+    def _drop_from_bag(self, number):
+        return f"alter table {MIGRATED} drop added_{number - 1}"
 
     def _add(self, number):
         self._columns.append(f"added_{number}")

@@ -14,6 +14,7 @@ from kdscdc.intake import landing
 from kdscdc.intake.slot import open_slot
 from kdscdc.settings import Settings
 from kdscdc.source.connection import open_source
+from tests.chaos.bags import STEADY
 from tests.chaos.faults import Faults
 from tests.chaos.jobs import LIMITS, CommandFailedError, Jobs
 from tests.support.warehouse import run_command
@@ -41,19 +42,25 @@ class SlotJobs(Jobs):
                     landing.land_from(warehouse, slot.queue, slot, LIMITS, run)
         self._stage_and_curate(run)
 
-    def migrate(self):
-        """The two commands that follow a migration, again and again until both have succeeded."""
-        world, made = self.world, self.world.migrations_made.value
-        if not world.is_migrating:
-            return time.sleep(0.2)
-        env = {"KDSCDC_PROJECT_DIR": str(world.project), "KDSCDC_DATABASE_URL": world.url}
-        with self._task("migrate"), mock.patch.object(source_comparison, "QUIET_SECONDS", 0):
-            for command in (["pull"], ["db", "upgrade", "--yes"]):
-                done = run_command(*command, "--source", world.source_url, "--pipeline", "kds", env=env)
+    def commands(self):
+        """The commands that follow a migration, or else a snapshot that is wanted, until they have succeeded."""
+        world, made, wanted = self.world, self.world.migrations_made.value, self.world.snapshots_wanted.value
+        if world.is_migrating:
+            self._run("migrate", ["pull"], ["db", "upgrade", "--yes"])
+            world.migrations_followed.value = made
+        elif world.wants_snapshot:
+            self._run("snapshot", ["snapshot", "--table", STEADY, "--yes"])
+            world.snapshots_taken.value = wanted
+        else:
+            time.sleep(0.2)
+
+    def _run(self, stage, *commands):
+        env = {"KDSCDC_PROJECT_DIR": str(self.world.project), "KDSCDC_DATABASE_URL": self.world.url}
+        with self._task(stage), mock.patch.object(source_comparison, "QUIET_SECONDS", 0):
+            for command in commands:
+                done = run_command(*command, "--source", self.world.source_url, "--pipeline", "kds", env=env)
                 if done.code:
                     raise CommandFailedError(done.output)
-        world.migrations_followed.value = made
-        return None
 
 
 class SlotFaults(Faults):

@@ -22,6 +22,7 @@ from kdscdc.db.warehouse import Warehouse
 from kdscdc.formats.pgoutput.messages import split_message
 from kdscdc.local.postgres import running_postgres
 from kdscdc.schema.upgrade import upgrade
+from tests.chaos.bags import differing_totals
 from tests.chaos.migrations import Migrations
 from tests.chaos.run import DRAIN_SECONDS, EVENTS_A_ROUND, SECONDS_A_FAULT, STORES, inject, main, worker_figures
 from tests.chaos.slot_faults import SlotFaults, SlotJobs, current_pipeline
@@ -29,10 +30,10 @@ from tests.chaos.workers import FORK, Worker
 from tests.support.stack import project_copy
 from tests.support.warehouse import DrivenWarehouse
 
-LIVE_JOBS = ("micro_batch", "micro_batch", "reevaluate", "migrate")
+LIVE_JOBS = ("micro_batch", "micro_batch", "reevaluate", "commands")
 REPAIRING_JOBS = ("replay", "refresh")
 """These recompute old rows, which would hide a fault. They stop halfway."""
-LARGE_TRANSACTION_ODDS, MIGRATION_ODDS = 0.02, 0.05
+LARGE_TRANSACTION_ODDS, MIGRATION_ODDS, SNAPSHOT_ODDS = 0.02, 0.05, 0.03
 LARGE_TRANSACTION_ROWS = 1500
 """Several batches, so that kills fall inside one."""
 WITNESS = "witness"
@@ -52,6 +53,8 @@ class SlotWorld:
     outages_ended: object = field(default_factory=lambda: FORK.RawValue("i"))
     migrations_made: object = field(default_factory=lambda: FORK.RawValue("i"))
     migrations_followed: object = field(default_factory=lambda: FORK.RawValue("i"))
+    snapshots_wanted: object = field(default_factory=lambda: FORK.RawValue("i"))
+    snapshots_taken: object = field(default_factory=lambda: FORK.RawValue("i"))
 
     @property
     def pipeline(self):
@@ -60,6 +63,10 @@ class SlotWorld:
     @property
     def is_migrating(self):
         return self.migrations_followed.value < self.migrations_made.value
+
+    @property
+    def wants_snapshot(self):
+        return self.snapshots_taken.value < self.snapshots_wanted.value
 
 
 class SourceTraffic:
@@ -70,6 +77,7 @@ class SourceTraffic:
         self.migrations = Migrations(source, Random(seed))
         self._source, self._world, self._random = source, world, Random(seed)
         self._open = None
+        self.snapshot_odds = SNAPSHOT_ODDS
 
     def send_a_round(self):
         self.events += (events := self.kitchen.events(EVENTS_A_ROUND))
@@ -82,6 +90,8 @@ class SourceTraffic:
         elif self._random.random() < LARGE_TRANSACTION_ODDS:
             self._open = psycopg.connect(self._source.url)
             self.migrations.write_many(self._open, LARGE_TRANSACTION_ROWS)
+        if self._random.random() < self.snapshot_odds and not self._world.wants_snapshot:
+            self._world.snapshots_wanted.value += 1
         # Workers are forked from here, and each would otherwise read the edited files for itself.
         current_pipeline(self._world.project)
 
@@ -125,6 +135,7 @@ def drain(world, source, faults):
     with connect(world.url) as connection:
         while (
             world.is_migrating
+            or world.wants_snapshot
             or source.execute(is_behind, WITNESS, end)
             or flow.has_pending_work(Warehouse(connection, world.pipeline))
         ):
@@ -136,21 +147,24 @@ def drain(world, source, faults):
 
 def compare(world, source, traffic):
     """The numbers of changes made and landed, and counts that must all be zero."""
+    # The rows of a COPY share an LSN.
     made = source.execute(
-        "select (lsn - '0/0')::bigint from pg_logical_slot_peek_binary_changes"
+        "select (lsn - '0/0')::bigint, row_number() over (partition by lsn) - 1 "
+        "from pg_logical_slot_peek_binary_changes"
         "(%s, null, null, 'proto_version', '1', 'publication_names', %s) where substr(data, 1, 1) in ('I', 'U', 'D')",
         *(WITNESS, PUBLICATION),
     )
     with connect(world.url) as connection, connect(source.url) as at_source:
         warehouse = Warehouse(connection, world.pipeline)
-        landed = [split_message(body)[0].lsn for (body,) in connection.execute("select body from cdc.landing")]
-        problems = {"changes lost": len({lsn for (lsn,) in made}.difference(landed))}
+        landed = [split_message(body)[0] for (body,) in connection.execute("select body from cdc.landing")]
+        problems = {"changes lost": len(set(made) - {(stamp.lsn, stamp.repeat) for stamp in landed})}
         problems["messages quarantined"] = connection.execute("select from cdc.quarantine").rowcount
         for table in warehouse.pipeline.tables.values():
-            query = f"select row({', '.join(table.columns)})::text from "
+            query = f"select row({', '.join(table.declared_columns)})::text from "
             theirs = Counter(at_source.execute(query + table.source_table))
             ours = Counter(connection.execute(f"{query} staging.{table.staging} where _state = 'live'"))
             problems[f"staged rows that differ in {table.name}"] = ((ours - theirs) + (theirs - ours)).total()
+        problems["rows that differ in scan_totals"] = differing_totals(connection, at_source)
         create_source(connection, traffic.kitchen)
         differing = differences(connection, "curated", traffic.events)
         problems |= {f"rows that differ in {view}": differing[view] for view in VIEWS}
@@ -187,6 +201,7 @@ def play(seed, count, folder, cleanup):
     inject(faults, count // 2, traffic, random, deadline)
     while len(running) > len(LIVE_JOBS):
         running.pop().kill()
+    traffic.snapshot_odds = 0
     inject(faults, count, traffic, random, deadline)
     faults.resume_all()
     traffic.end_large_transaction()
@@ -198,6 +213,7 @@ def play(seed, count, folder, cleanup):
     runs, broken = worker_figures(world, everyone, faults, count, drained)
     figures = {"seed": seed, "seconds": round(time.monotonic() - started), "source changes": made}
     figures |= {"messages landed": landed, "migrations followed": world.migrations_followed.value}
+    figures |= {"snapshots taken": world.snapshots_taken.value}
     return figures | runs, problems | broken
 
 
