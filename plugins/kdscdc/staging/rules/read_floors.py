@@ -103,6 +103,15 @@ def set_pending(warehouse: Warehouse, table: Table, source_database: str, positi
     )
 
 
+def require_another_read(warehouse: Warehouse, table: Table) -> None:
+    """Have the table's last read count as unfinished. `status` then asks for one, and `db upgrade --source` does it."""
+    warehouse.execute(
+        "update cdc.read_floors set pending_position = coalesce(pending_position, floor_position) "
+        "where pipeline = %(pipeline)s and table_name = %(table)s",
+        table=table.name,
+    )
+
+
 def take_late_keys(warehouse: Warehouse, table: Table, source_database: str) -> list[TextKey]:
     """Some of them. A read that is killed need not give them back, because the next one compares everything."""
     found = warehouse.execute(
