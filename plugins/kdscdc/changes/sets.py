@@ -4,12 +4,13 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import msgspec
 import psycopg
 
+from kdscdc.changes import bookmarks
 from kdscdc.changes.changed_keys import POSITION, Change, ChangedKeys, Side, recorded_name
 from kdscdc.db.arrays import array_of
 from kdscdc.db.bound_rows import execute_rows
@@ -172,6 +173,11 @@ def count_keys(connection: Connection, set_ids: Sequence[int], table: str, side:
     return int(count)
 
 
+def made_since(warehouse: Warehouse, time: datetime) -> list[int]:
+    query = "select id from cdc.changed_key_sets where pipeline = %(pipeline)s and created_at >= %(time)s"
+    return [set_id for (set_id,) in warehouse.execute(query, time=time)]
+
+
 def are_kept(connection: Connection, set_ids: Sequence[int]) -> bool:
     if not set_ids:
         return True
@@ -247,6 +253,7 @@ def drop_content(warehouse: Warehouse) -> None:
     inputs = warehouse.pipeline.inputs.values()
     harmless = [recorded_name(each.name, name) for each in inputs for name in (*harmless_columns(each), POSITION)]
     warehouse.execute(_sql("drop_content"), harmless=harmless)
+    bookmarks.forget(warehouse)
 
 
 def drop_keys_of(warehouse: Warehouse, inputs: Sequence[str]) -> None:
@@ -257,6 +264,7 @@ def drop_keys_of(warehouse: Warehouse, inputs: Sequence[str]) -> None:
         "and exists (select from cdc.changed_keys where set_id = s.id and table_name = any(%(tables)s))",
         tables=list(inputs),
     )
+    bookmarks.forget(warehouse)
 
 
 def prune(warehouse: Warehouse, cutoff: date) -> None:

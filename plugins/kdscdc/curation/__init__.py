@@ -12,5 +12,6 @@ Start at `curate.py`, which applies a target's pending sets. Its parts:
     editing      building an edited target beside its table, and swapping the two
     refreshing   comparing a whole target with its SELECT, and repairing or building it
 
-`repairing.py` tells repairs from changes, and `replaying.py` makes those of a replay.
+`repairing.py` tells repairs from changes, and `replaying.py` makes those of a replay. `links.py` searches for rows
+that point into another tenant.
 """

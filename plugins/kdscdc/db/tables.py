@@ -435,6 +435,7 @@ _table(
     _required("batch_ids", ARRAY(BigInteger)),
     _required("key_count", BigInteger, default="0"),
     _stamp("created_at"),
+    Index(None, "created_at"),
     Index(None, "batch_ids", postgresql_using="gin", postgresql_with={"fastupdate": "off"}),
     owner="changes.sets",
 )
@@ -452,6 +453,14 @@ _table(
     owner="changes.sets",
 )
 _table("pending_sets", _key("target"), _key("set_id", BigInteger), owner="changes.sets")
+_table(
+    "bookmarks",
+    _key("pipeline"),
+    _key("search"),
+    _required("since", _MOMENT),
+    _required("whole_at", _MOMENT),
+    owner="changes.bookmarks",
+)
 
 # Curation
 

@@ -13,14 +13,16 @@ from kdscdc.lineage.tables import widest_type
 _sql = Statements(__file__)
 
 
-def crossing_rows(target: Target, link: Link) -> str:
+def crossing_rows(target: Target, link: Link, by_key_of: int | None = None) -> str:
+    """With `by_key_of`, it starts from the link's table in that place, at the rows whose key is in key0, key1, ..."""
     inputs = [target.inputs[each.table] for each in link]
     reads = {each.name: tuple(dict.fromkeys((*target.columns_read[each.name], *each.key))) for each in inputs}
     reads |= {each.name: tuple(dict.fromkeys((*reads[each.name], "tenant_id"))) for each in (inputs[0], inputs[-1])}
     steps = input_steps(replace(target, select=replace(target.select, reads=reads)))
+    key = () if by_key_of is None else inputs[by_key_of].key
+    conditions = [f"t{by_key_of}.{name(column)} = any(%(key{number})s)" for number, column in enumerate(key)]
     if len(link) == 1:
-        return _sql("crossing_groups", inputs=steps, table=link[0].table, link=link[0].leaving)
-    conditions = []
+        return _sql("crossing_groups", inputs=steps, table=link[0].table, link=link[0].leaving, by_key=conditions)
     for (number, earlier), (_, later) in itertools.pairwise(enumerate(link)):
         for own, other in zip(earlier.leaving, later.arriving, strict=True):
             types = {widest_type(inputs[number].columns[own]), widest_type(inputs[number + 1].columns[other])}

@@ -4,29 +4,22 @@ from collections.abc import Iterator
 
 from psycopg import errors
 
-from kdscdc.curation.refreshing.selection import source_databases_of
-from kdscdc.curation.statements.crossings import crossing_rows
-from kdscdc.curation.store.tables import fitted_table
+from kdscdc.curation.links import Crossing, link_searches, trusted_bookmarks
 from kdscdc.curation.writing.set_aside import shown
-from kdscdc.db.connection import in_time_zone
 from kdscdc.db.warehouse import Warehouse
-from kdscdc.declarations.targets import Target
 from kdscdc.inspection.health.problem import EXAMPLES, Problem
 from kdscdc.inspection.status import Status
 from kdscdc.lineage.results import Link
 
 
 def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
-    readers: dict[Link, list[Target]] = {}
-    for target in warehouse.pipeline.targets.values():
-        if target.links and not target.mixings and fitted_table(warehouse, target):
-            for link in target.links:
-                readers.setdefault(link, []).append(target)
-    for link, targets in readers.items():
+    searches = link_searches(warehouse)
+    bookmarks = trusted_bookmarks(warehouse) if searches else {}
+    for search in searches:
+        link, targets = search.link, search.targets
         first, last = link[0], link[-1]
         try:
-            with in_time_zone(warehouse.connection, targets[0].timezone), warehouse.connection.transaction():
-                rows = _crossing(warehouse, targets[0], link)
+            rows = [_in_words(link, each) for each in search.find(bookmarks.get(search.name), EXAMPLES + 1)]
         except errors.QueryCanceled:
             text = f"The warehouse cancelled the search for rows of {first.table} that lead to another tenant's."
             yield Problem(True, text, f"Raise its statement_timeout: the search joins them to all of {last.table}.")
@@ -54,21 +47,11 @@ def problems(warehouse: Warehouse, _status: Status) -> Iterator[Problem]:
             )
 
 
-def _crossing(warehouse: Warehouse, target: Target, link: Link) -> list[str]:
-    """Some pairs of rows with two tenants, in words."""
-    statement, found, columns = crossing_rows(target, link), list[str](), ",".join(link[0].leaving)
-    for database in source_databases_of(warehouse, target):
-        parameters = {"source_database": database, "most": EXAMPLES + 1}
-        rows = warehouse.connection.execute(statement, parameters, prepare=False).fetchall()
-        found += [
-            f"{_row(link[0].table, key, tenant)} to {_row(link[-1].table, other_key, other_tenant)} in {database}"
-            if len(link) > 1
-            else f"{columns} {shown(key)} is used by tenants {tenant} and {other_tenant} in {database}"
-            for key, tenant, other_key, other_tenant in rows
-        ]
-        if len(found) > EXAMPLES:
-            break
-    return found
+def _in_words(link: Link, crossing: Crossing) -> str:
+    database, key, tenant, other_key, other_tenant = crossing
+    if len(link) == 1:
+        return f"{','.join(link[0].leaving)} {shown(key)} is used by tenants {tenant} and {other_tenant} in {database}"
+    return f"{_row(link[0].table, key, tenant)} to {_row(link[-1].table, other_key, other_tenant)} in {database}"
 
 
 def _row(table: str, key: list[str | None], tenant: str | None) -> str:

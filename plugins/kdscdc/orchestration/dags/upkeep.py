@@ -10,6 +10,7 @@ from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOpe
 from airflow.sdk import DAG, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
 
+from kdscdc.curation.links import move_bookmarks
 from kdscdc.curation.refreshing.selection import Selection
 from kdscdc.curation.store.registry import registration
 from kdscdc.db.connection import Connection
@@ -108,6 +109,7 @@ def health(dag_id: str, pipeline: Pipeline) -> DAG:
             """Fails while the pipeline is unhealthy. The log says what mends each problem."""
             with open_warehouse(pipeline) as warehouse:
                 judge_snapshots(warehouse)
+                move_bookmarks(warehouse)
                 status = read_status(warehouse)
                 problems = find_problems(warehouse, status)
             for problem in problems:
