@@ -56,7 +56,7 @@ def upsert_relations(
             logger.info("Staged %d messages of batches %d to %d", messages, group[0], group[-1])
 
 
-def apply_edits(warehouse: Warehouse, run: Run, wait: float | None = None, steps: int | None = None) -> bool:
+def apply_other_changes(warehouse: Warehouse, run: Run, wait: float | None = None, steps: int | None = None) -> bool:
     """Apply the changes that come in no message, the clock's too, and so many `steps` of the sweeps, or all.
 
     Returns whether none is left.
@@ -70,12 +70,12 @@ def apply_edits(warehouse: Warehouse, run: Run, wait: float | None = None, steps
 def resolve_tenants(
     warehouse: Warehouse, run: Run, batch_ids: Sequence[int] = (), wait: float | None = None
 ) -> ChangedKeys:
-    """Apply edits and a share of the sweeps, and return the run's changed keys.
+    """Apply the changes that come in no message and a share of the sweeps, and return the run's changed keys.
 
     Rows were routed when they were staged.
     """
     try:
-        apply_edits(warehouse, run, wait, SWEEP_STEPS)
+        apply_other_changes(warehouse, run, wait, SWEEP_STEPS)
     except BusyError as busy:
         logger.info("Sweeps, and edits of the mapping and of lookup tables, are left to the next run. %s", busy)
     return keys_of_run(warehouse, run, batch_ids)
@@ -169,7 +169,7 @@ def finish(warehouse: Warehouse, run: Run, report: Report | None = None) -> Repo
     report = report or Report()
     upsert_relations(warehouse, run)
     # Targets keep pace, or the live runs' keys could come to wait behind all that was swept.
-    while not apply_edits(warehouse, run, steps=SWEEP_STEPS):
+    while not apply_other_changes(warehouse, run, steps=SWEEP_STEPS):
         curate_all(warehouse, run, report)
     judge_snapshots(warehouse)
     curate_all(warehouse, run, report)
@@ -185,7 +185,7 @@ def ingest(
 ) -> Report:
     """The whole flow without Airflow: a live run for each batch, or for each backlog of full ones."""
     report, batches = Report(), peekable(batches)
-    apply_edits(warehouse, run, steps=SWEEP_STEPS)
+    apply_other_changes(warehouse, run, steps=SWEEP_STEPS)
     while batches:
         live_run, unreadable = Run(run.dag_id), None
         try:

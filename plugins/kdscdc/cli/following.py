@@ -201,7 +201,7 @@ class LiveSource:
                         self._say_once(problem.text, problem.remedy)
 
     def _do_what_is_due(self, parse_again: Callable[[str], None]) -> bool:
-        """Returns whether anything was."""
+        """Mend a gap, or apply the files that were saved. Returns whether either was due."""
         self._follower.check()
         if self._follower.has_gap.is_set() and time.monotonic() > self._compare_at:
             with self._shown():

@@ -49,7 +49,7 @@ def readings(typed: str) -> list[str]:
 
 
 def _unwrapped(text: str) -> str:
-    """Without the spaces around it, and without one pair of quotes or brackets."""
+    """The text without the spaces around it, and without one pair of quotes or brackets."""
     wrapped = _WRAPPED.fullmatch(text.strip())
     return (wrapped[1] or wrapped[2] or "").strip() if wrapped else text.strip()
 

@@ -48,9 +48,9 @@ class Pipeline:
     unstored: Mapping[str, Target]
     """The SELECTs with `stored: false`. They have no table, and only their tests run them alone."""
     beside: tuple[Target, ...] = ()
-    """While targets are edited, their other versions. Changed keys and indexes must serve those too."""
+    """While targets are edited, their other editions. Changed keys and indexes must serve those too."""
     dbt_files: Mapping[Path, str | None] = field(default_factory=dict)
-    """The files of a dbt project that it was read from, each with its version."""
+    """The files of a dbt project that it was read from, each with its digest."""
 
     @property
     def _readers(self) -> tuple[Target, ...]:

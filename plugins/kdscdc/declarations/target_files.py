@@ -291,7 +291,7 @@ def _own_columns(input_: Readable) -> tuple[str, ...]:
 
 
 def _file_of_options(select: Path) -> Path:
-    """A model has its options in its own file."""
+    """The file with a SELECT's options: its YAML, or for a model its own."""
     return select.with_suffix(".yaml") if select.with_suffix(".yaml").exists() else select
 
 

@@ -123,7 +123,7 @@ def _included_tables(draft: Draft) -> str:
 
 
 def excluded_patterns(tables: Iterable[DraftTable]) -> list[str]:
-    """For the connector's column.exclude.list. Partitions need no patterns: they are published as their table."""
+    """The patterns of the connector's column.exclude.list. Partitions are published as their table, and need none."""
     return [
         column_pattern(table.source.schema, table.source.name, column)
         for table in tables

@@ -58,7 +58,7 @@ def _types_read(warehouse: Warehouse, input_: Readable, columns: tuple[str, ...]
 
 
 def _stored_types(warehouse: Warehouse, target: str) -> dict[str, str]:
-    """A new target has none until its first task has made its table."""
+    """The types in a target's table. A new target has none until its first task has made that."""
     found = registration(warehouse.connection, target)
     return found.layout.types if found else {}
 

@@ -138,10 +138,10 @@ def remove_traces(warehouse: Warehouse, tables: Collection[str]) -> None:
     inputs = [each for each in pipeline.inputs.values() if each.table.name in tables]
     readers = [target.name for target in pipeline.targets.values() if any(each in target.reads for each in inputs)]
     readers += [target.name for target in pipeline.downstream(readers)]
+    ledgers = {each.table.ledger_table for each in inputs if each.table.has_ledger}
     for schema, holders in {
         "cdc": SAMPLED_ENGINE_TABLES,
-        "staging": {each.stored_in for each in inputs}
-        | {each.table.ledger_table for each in inputs if each.table.has_ledger},
+        "staging": {each.stored_in for each in inputs} | ledgers,
         "curated": set(readers),
         "steps": steps.tables_of(warehouse.connection, readers),
     }.items():

@@ -48,7 +48,7 @@ def prepare_refresh(warehouse: Warehouse, run: Run) -> None:
     """Make the tables and indexes that stale targets need, and put rows under their current mapping and lookups."""
     if stale_tables(warehouse):
         stopping_unfit([warehouse], derive_tables, and_lossy=True)
-    flow.apply_edits(warehouse, run)
+    flow.apply_other_changes(warehouse, run)
 
 
 def targets_to_rebuild(warehouse: Warehouse, run: Run) -> list[Target]:

@@ -68,7 +68,7 @@ def apply_edit(warehouse: Warehouse, target: Target, run: Run, track: Track = un
 
 
 def _are_as_in_their_files(pipeline: Pipeline, targets: Sequence[Target]) -> bool:
-    """A process that has run since before an edit was applied would otherwise take that edit back."""
+    """Whether the files still declare these targets. A process that read them earlier could take an edit back."""
     declared = load_pipeline(pipeline.name, pipeline.settings).targets
     return all(each.name in declared and declared[each.name].fingerprint == each.fingerprint for each in targets)
 
@@ -144,7 +144,7 @@ def _build_and_swap(warehouse: Warehouse, edits: Sequence[Edit], run: Run, track
     readers, patience = Readers(connection, replaced), FIRST_PATIENCE
 
     def catch_up() -> bool:
-        """Returns whether a shadow had to be built."""
+        """Bring the shadows up to date. Returns whether one had to be built."""
         is_built = any(_is_stale(each.shadow) for each in edits)
         for each in edits:
             each.counts += _bring_up_to_date(open_table(each.shadow.warehouse, each.shadow.target), run, track)

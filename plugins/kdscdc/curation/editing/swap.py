@@ -168,6 +168,7 @@ def _take_rows(warehouse: Warehouse, edit: Edit) -> Counts:
     query = f"select source_database from {shadow} union select source_database from {stored}"
     for (source_database,) in connection.execute(query, {}).fetchall():
         rows = f"select {names(target.columns)} from {shadow} where {present}"
+        # A SELECT's own text has its percent signs single, and `name` and `literal` double them.
         scope = whole_target(f"{rows} and source_database = {literal(source_database)}" % ())
         try:
             with in_time_zone(connection, target.timezone):
@@ -215,7 +216,7 @@ def _take_records(connection: Connection, edit: Edit) -> None:
 
 
 def _mark_stopped_readers(warehouse: Warehouse, edits: Sequence[Edit]) -> None:
-    """No change says what became of the rows that they read."""
+    """Mark the stopped readers of the targets stale, since no change says what became of the rows that they read."""
     pipeline = warehouse.pipeline
     readers = registry.downstream_of(warehouse, [name_to_read(each.target.name, pipeline.inputs) for each in edits])
     registry.mark_stale(warehouse.connection, [each for each in readers if each in pipeline.stopped])

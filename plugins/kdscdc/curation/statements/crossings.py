@@ -14,7 +14,10 @@ _sql = Statements(__file__)
 
 
 def crossing_rows(target: Target, link: Link, by_key_of: int | None = None) -> str:
-    """With `by_key_of`, it starts from the link's table in that place, at the rows whose key is in key0, key1, ..."""
+    """The query for some rows in which the link crosses tenants.
+
+    With `by_key_of`, it starts from the link's table in that place, at the rows whose key is in key0, key1, ...
+    """
     inputs = [target.inputs[each.table] for each in link]
     reads = {each.name: tuple(dict.fromkeys((*target.columns_read[each.name], *each.key))) for each in inputs}
     reads |= {each.name: tuple(dict.fromkeys((*reads[each.name], "tenant_id"))) for each in (inputs[0], inputs[-1])}

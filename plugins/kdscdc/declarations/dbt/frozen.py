@@ -64,6 +64,6 @@ def _is_accepted(node: Resource) -> bool:
 
 
 def _is_calendar_of_one_length(node: Resource) -> bool:
-    """A date spine asks the database only for its length. That is fixed between two constants, or for the last days."""
+    """Whether a date spine's length, which it asks the database for, is fixed: by two constants, or the last days."""
     has_constant_ends = not (node.depends_on.nodes or _SQLS_CLOCK.search(node.compiled_code or ""))
     return has_constant_ends or bool(_LAST_DAYS.search(node.raw_code))

@@ -54,17 +54,17 @@ class DbtProject:
     mistakes: tuple[str, ...] = ()
     """Those that stop no target."""
     files: Mapping[Path, str | None] = field(default_factory=dict)
-    """The files that it was read from, each with its `version_of` from before that."""
+    """The files that it was read from, each with its `digest_of` from before that."""
 
 
 def read_dbt_project(
     declared: DbtFile | None, project_dir: Path, pipeline_file: Path, tables: Mapping[str, Input]
 ) -> DbtProject:
-    """Only a manifest that cannot be read at all is an error."""
+    """What the pipeline takes of its dbt project. Only a manifest that cannot be read at all is an error."""
     return _ManifestReader(declared, project_dir, pipeline_file, tables).project() if declared else DbtProject()
 
 
-def version_of(file: Path) -> str | None:
+def digest_of(file: Path) -> str | None:
     try:
         return hashlib.sha256(file.read_bytes()).hexdigest()
     except OSError:
@@ -72,7 +72,7 @@ def version_of(file: Path) -> str | None:
 
 
 def are_unchanged(files: Mapping[Path, str | None]) -> bool:
-    return all(version_of(file) == version for file, version in files.items())
+    return all(digest_of(file) == before for file, before in files.items())
 
 
 class _ManifestReader:
@@ -80,7 +80,7 @@ class _ManifestReader:
         self._selectors, self._pipeline_file, self._tables = declared.select, pipeline_file, tables
         self._path = project_dir / declared.manifest
         run_results = self._path.with_name("run_results.json")
-        self._versions = {file: version_of(file) for file in (self._path, run_results)}
+        self._digests = {file: digest_of(file) for file in (self._path, run_results)}
         self._manifest = read_manifest(self._path)
         self._was_full_refresh = was_full_refresh(run_results, self._manifest)
         self._nodes = self._manifest.nodes | self._manifest.sources
@@ -114,8 +114,8 @@ class _ManifestReader:
                 mistakes += in_test
             else:
                 checks += self._checks(test)
-        versions = self._versions | {seed.file: version_of(seed.file) for seed in seeds.values()}
-        return DbtProject(models, seeds, tuple(checks), tuple(dict.fromkeys(mistakes)), versions)
+        digests = self._digests | {seed.file: digest_of(seed.file) for seed in seeds.values()}
+        return DbtProject(models, seeds, tuple(checks), tuple(dict.fromkeys(mistakes)), digests)
 
     def _with_parents(self, nodes: Iterable[Resource]) -> dict[str, Resource]:
         found = {node.unique_id: node for node in nodes}
@@ -130,7 +130,7 @@ class _ManifestReader:
         return [self._nodes[each] for each in node.depends_on.nodes if each in self._nodes]
 
     def _model(self, node: Resource, is_taken: bool) -> Model:
-        """A model that is not taken is here for a test alone, and gets no table."""
+        """The node as a model. One that is not taken is here for a test alone, and gets no table."""
         is_named = any(_is_named(selector, node) for selector in self._selectors)
         is_stored = is_taken and (is_named or node.config.materialized not in _UNSTORED)
         mistakes, declared, text = list(self._mistakes(node)), TargetFile(stored=is_stored), node.compiled_code or ""

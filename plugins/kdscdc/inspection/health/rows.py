@@ -69,7 +69,7 @@ def _hidden(warehouse: Warehouse, flawed: Flawed) -> Problem:
 
 
 def _when_null_remedy(warehouse: Warehouse, table: Table, has_messages: bool, were_read: bool) -> str:
-    """A replay brings back the rows that came as messages, and only a snapshot those that one read."""
+    """How to get the rows back: by a replay if they came as messages, and by a snapshot if one read them."""
     upgrade = _upgrade_and_replay(warehouse, has_messages)
     choose = f"Put `when_null: shared` or `when_null: ignored` in the route of {table.name}, and run {upgrade}."
     return f"{choose} Then {read_remedy(warehouse, table)}" if were_read else choose

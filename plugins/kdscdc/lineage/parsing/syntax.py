@@ -265,13 +265,17 @@ def members(node: exp.Expr) -> list[exp.Expr]:
     return list(node.expressions) if isinstance(node, exp.Tuple) else [node]
 
 
+def named_items(tree: exp.Expr) -> Iterator[exp.Table]:
+    """The items of FROM clauses that name a table or a CTE."""
+    tables = tree.find_all(exp.Table)
+    return (each for each in tables if isinstance(each.this, exp.Identifier) and not isinstance(each.parent, exp.Lock))
+
+
 def named_tables(tree: exp.Expr) -> Iterator[str]:
     """The names in FROM clauses that no CTE takes."""
-    for table in tree.find_all(exp.Table):
-        if isinstance(table.this, exp.Identifier) and not isinstance(table.parent, exp.Lock):
-            name = ".".join(name_of(part) for part in table.parts)
-            if name not in visible_ctes(table):
-                yield name
+    for table in named_items(tree):
+        if (name := ".".join(map(name_of, table.parts))) not in visible_ctes(table):
+            yield name
 
 
 def visible_ctes(node: exp.Expr) -> Iterator[str]:

@@ -11,6 +11,7 @@ from kdscdc.lineage.parsing.syntax import (
     NotUnderstoodError,
     edited,
     name_of,
+    named_items,
     named_tables,
     parse,
     statement,
@@ -29,7 +30,7 @@ def with_declared_names(text: str, declared: Mapping[str, str]) -> str:
         return text
     edits = list(_columns(tree, declared))
     needed = set()
-    for table in _named(tree):
+    for table in named_items(tree):
         written = _in_its_database(table.parts)
         if written in declared and written not in visible_ctes(table):
             name = declared[written]
@@ -50,7 +51,7 @@ def with_subqueries(text: str, selects: Mapping[str, str]) -> str:
         ) from None
     edits: list[Edit] = []
     needed = set()
-    for table in _named(tree):
+    for table in named_items(tree):
         if (name := ".".join(map(name_of, table.parts))) in selects and name not in visible_ctes(table):
             needed |= reads[name] & set(visible_ctes(table))
             edits += _replacing(text, table, f"(\n{statement(selects[name])[0]}\n)", is_named=False)
@@ -64,7 +65,7 @@ def with_subqueries(text: str, selects: Mapping[str, str]) -> str:
 def with_starred_columns(text: str, columns: Mapping[str, Sequence[str]]) -> str:
     """The text in which a `*` over one of these tables gives only these columns, and none that the engine adds."""
     try:
-        tables = list(_named(parse(text)))
+        tables = list(named_items(parse(text)))
     except NotUnderstoodError:
         return text
     selects = ((each, each.find_ancestor(exp.Select)) for each in tables)
@@ -76,12 +77,6 @@ def with_starred_columns(text: str, columns: Mapping[str, Sequence[str]]) -> str
 def _takes_all(select: exp.Select) -> bool:
     """Whether it takes columns that it does not name."""
     return select.is_star or any(join.method == "NATURAL" for join in select.find_all(exp.Join))
-
-
-def _named(tree: exp.Expr) -> Iterator[exp.Table]:
-    """The items of FROM clauses that name a table or a CTE."""
-    tables = tree.find_all(exp.Table)
-    return (each for each in tables if isinstance(each.this, exp.Identifier) and not isinstance(each.parent, exp.Lock))
 
 
 def _in_its_database(parts: list[exp.Expr]) -> str:
@@ -109,7 +104,7 @@ def _renaming_ctes(text: str, tree: exp.Expr, needed: Collection[str]) -> Iterat
     for cte in tree.find_all(exp.CTE):
         if (name := name_of(word := cte.args["alias"].this)) in names:
             yield word.meta["start"], word.meta["end"] + 1, names[name]
-    for table in _named(tree):
+    for table in named_items(tree):
         if (name := name_of(table.this)) in names and not table.db and name in visible_ctes(table):
             yield from _replacing(text, table, names[name], is_named=False)
 

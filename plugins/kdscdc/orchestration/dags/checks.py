@@ -45,7 +45,7 @@ def after_targets(work: Callable[[], None], start: Any, targets: Sequence[Any], 
 
 
 def for_each_check(warehouse: Warehouse, checks: Iterable[Target], work: Callable[[Target], Counts]) -> None:
-    """A check whose SELECT fails does not keep the others from their turn. The task fails at the end."""
+    """Do the work for each check, also after one has failed. The task then fails at the end."""
     report = flow.Report()
     for check in checks:
         with report.attempt(warehouse.connection, check), suppress(BusyError):

@@ -70,7 +70,9 @@ def curate_after(staged: Any, pipeline: Pipeline, *, live: bool) -> dict[str, Ba
             repairs = clear_number(context) or (batch_ids and not live)
             idle = [] if repairs else idle_targets(warehouse, keep_windows=live)
         skipped = [curated[target.name] for target in idle if not target.check]
-        if skipped := skipped + (checking if set(pipeline.checks) <= set(idle) else []):
+        if set(pipeline.checks) <= set(idle):
+            skipped += checking
+        if skipped:
             succeed_and_skip(context, keys, skipped)
         return keys
 

@@ -141,7 +141,7 @@ def remove_some(warehouse: Warehouse, counted: Unconfirmed, run: Run) -> int:
 
 
 def _end_versions(staged: StagedRows, snapshots: Mapping[TextKey, Position]) -> None:
-    """A row that a snapshot lacks ends at that snapshot's time."""
+    """End the versions of rows that a snapshot lacks, at that snapshot's time."""
     place = (staged.table.name, staged.recording.source_database)
     deletes = [Event(*place, "d", key, (), _just_before(snapshot, snapshot)) for key, snapshot in snapshots.items()]
     VersionKeeper(staged.recording, staged.table).add_events(deletes, (), None)

@@ -56,7 +56,7 @@ def _as_printed(connection: Connection, table: Table, key: Key) -> Key:
 
 
 def spellings_of_table(table: Table) -> list[str]:
-    """A message of the table holds one of these, also if it is from before a rename."""
+    """The texts of which each message of the table holds one, also if it is from before a rename."""
     return [each for named in table.names_in_messages for each in spellings_of_name(named)]
 
 

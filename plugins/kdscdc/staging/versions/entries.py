@@ -200,7 +200,7 @@ def _merged(stored: Entry, new: Entry, corrects: bool) -> Entry:
 
 
 def _filled(stored: Entry, new: Entry) -> Entry:
-    """A value that is stored stays, though today's declaration may refuse it."""
+    """The stored entry, with the new one's values for its nulls. The others stay, though they may be refused today."""
     nulls = frozenset(place for place, value in enumerate(stored.values) if value is None)
     return replace(
         stored,

@@ -23,7 +23,7 @@ from kdscdc.staging.versions.timelines import (
     Owners,
     Version,
     contents_of,
-    lacks_values,
+    inherited_places,
     versions_from,
     with_owners,
 )
@@ -114,11 +114,11 @@ class Rework:
         stays = ordered[:1] == [base] and all(base.until < entry.time for entry in ordered[1:2])
         follows = all(entry.at >= work.since for entry in tail.entries[:1])
         # The running version has what the base left out, unless that is from a read in this tail.
-        is_whole = not lacks_values(base) or (tail.running and not any(each.is_read for each in tail.entries))
+        is_whole = not inherited_places(base) or (tail.running and not any(each.is_read for each in tail.entries))
         return tail if stays and follows and is_whole else None
 
     def _write_entries(self, tails: Collection[_Tail]) -> list[Entry]:
-        """Returns the entries that are new, or have changed."""
+        """Store the tails' entries. Returns those that are new, or have changed."""
         stale, added = list[str](), list[Entry]()
         for tail in tails:
             wanted = dict.fromkeys(tail.entries, True)
@@ -132,7 +132,7 @@ class Rework:
         return [entry.position for entry in in_order(self.ledger.truncates()) if entry.position]
 
     def _write_versions(self, tails: Collection[_Tail]) -> dict[bytes, Content]:
-        """Returns what the rows had at their deletes."""
+        """Store the versions that follow from the tails. Returns what the rows had at their deletes."""
         places, timelines, bequests = route_places(self.table), [], dict[bytes, Content]()
         for tail in tails:
             base, running = tail.base, tail.running

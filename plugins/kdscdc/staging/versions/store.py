@@ -22,7 +22,7 @@ _sql = Statements(__file__)
 
 @dataclass
 class StoredVersions:
-    """It collects differences, until `write` stores them."""
+    """The versions of one table and source database. It collects differences, until `write` stores them."""
 
     recording: Recording
     table: Table

@@ -55,7 +55,7 @@ def contents_of(entries: Sequence[Entry], truncates: Sequence[Position], before:
     return found
 
 
-def lacks_values(entry: Entry) -> frozenset[int]:
+def inherited_places(entry: Entry) -> frozenset[int]:
     """The places of the values that the entry takes from the one before it."""
     return frozenset(place for place in entry.left_out - entry.refused if entry.values[place] is None)
 
@@ -65,19 +65,19 @@ def _read_later(entries: Sequence[Entry]) -> Content:
 
     A stream starts before the first load, so this is how most rows' first events get theirs.
     """
-    unchanged = lacks_values(entries[0])
+    unchanged = inherited_places(entries[0])
     for entry in itertools.takewhile(lambda each: each.kind == "live", entries):
         if entry.is_read:
             values = tuple(value if place in unchanged else None for place, value in enumerate(entry.values))
             return Content(values, entry.refused & unchanged)
-        unchanged &= lacks_values(entry)
+        unchanged &= inherited_places(entry)
     return Content(entries[0].values, frozenset())
 
 
 def _content(entry: Entry, before: Content | None) -> Content:
     if not (before and entry.left_out):
         return Content(entry.values, entry.refused)
-    kept = lacks_values(entry)
+    kept = inherited_places(entry)
     values = tuple(before.values[place] if place in kept else value for place, value in enumerate(entry.values))
     return Content(values, entry.refused | before.refused & kept)
 
