@@ -100,3 +100,15 @@ def test_run_applies_the_checks_and_tells_openlineage_of_inputs_outputs_and_colu
         "tenant_id": ["curated.invoices.tenant_id"],
     }
     assert result["facets"]["documentation"]["description"] == "Sizes."
+
+
+def test_dry_run_stays_one_where_airflow_keeps_a_runs_configuration_from_its_params(shop, start):
+    shop.declare(targets={"invoices": "select id, tenant_id, note from invoices"})
+    shop.ingest(invoice(1, 1))
+    shop.execute("update curated.invoices set note = 'damaged'")
+    runs = start("import os; os.environ['AIRFLOW__CORE__DAG_RUN_CONF_OVERRIDES_PARAMS'] = 'False'\n")
+
+    states, printed = runs.run("shop_full_refresh", dry_run=True)
+
+    assert states["prepare"] == "success", printed[-3000:]
+    assert shop.notes() == [(1, 7, "damaged")] and states["refresh_invoices"] in ("success", "skipped")

@@ -1,5 +1,6 @@
 """What every DAG has: docs, timeouts, retries, the run types that it accepts, and what each task does first."""
 
+import copy
 import logging
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -7,6 +8,7 @@ from string import Template
 from typing import Any
 
 from airflow.sdk import DAG, Context
+from airflow.sdk.definitions.param import ParamsDict
 from airflow.sdk.exceptions import AirflowFailException
 
 from kdscdc.declarations.pipeline import Pipeline
@@ -28,12 +30,17 @@ def _starts_paused(dag_id: str, pipeline: Pipeline) -> bool | None:
 
 
 def _before_each_task(context: Context) -> None:
-    """Set the log up, and refuse a run whose configuration has a key that would be ignored."""
+    """Set the log up, and see that no key of the run's configuration is ignored."""
     make_problems_readable()
-    if mistake := unknown_keys_mistake(context["dag_run"].conf or {}, list(context["task"].params)):
+    given = context["dag_run"].conf or {}
+    if mistake := unknown_keys_mistake(given, list(context["task"].params)):
         # Airflow has opened a group, in which the cause would be folded away.
         logger.info("::endgroup::")
         raise AirflowFailException(mistake)
+    # Airflow does this itself only with `dag_run_conf_overrides_params`. Without it, a dry run would be a real one.
+    form = ParamsDict(copy.deepcopy(context["task"].params))
+    form.update(given)
+    context["params"].update(form.validate())
 
 
 def new_dag(
