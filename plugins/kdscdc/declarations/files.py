@@ -92,6 +92,7 @@ class TableFile(Strict):
     excluded_columns: Names = ()
     former_names: dict[str, Names] = {}
     route: RouteFile | None = None
+    shared: bool = False
     links: tuple[Names, ...] = ()
     relation: RelationFile = RelationFile()
     history: bool = False

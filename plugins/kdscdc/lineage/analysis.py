@@ -27,6 +27,7 @@ from kdscdc.lineage.rewriting.whole_rows import narrowing_whole_rows
 from kdscdc.lineage.scoping.conditions import Conditions, conditions_of
 from kdscdc.lineage.scoping.offers import Offers
 from kdscdc.lineage.scoping.scopes import plan_scopes, whole_target, within_a_tenant
+from kdscdc.lineage.shared_reads import freely_read
 from kdscdc.lineage.splitting.matched import matched_columns
 from kdscdc.lineage.tables import TENANT_ID, KnownTable
 from kdscdc.lineage.tenancy import find_mixings, gives_tenant_as_stored
@@ -72,6 +73,7 @@ def analyse(text: str, key: Sequence[str], tables: Mapping[str, KnownTable], *, 
         adds_tenant = len(top.columns) > len(own.columns)
         keys = replace(derive_keys(top, bound), tenant_alias=tenant_alias(top), adds_tenant=adds_tenant)
         keys = replace(keys, links=link_columns(top))
+        widest = replace(widest, freely_read=freely_read(Graph(top)))
         rewritten = replace(widest, text=steady, written=written, has_open_order=has_open_order, keys=keys, links=links)
         return _with_clock(_narrowed(rewritten, top, bound, tuple(key) or keys.aim), bound)
     except (NotUnderstoodError, RecursionError) as error:

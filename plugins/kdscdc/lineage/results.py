@@ -208,6 +208,8 @@ class Lineage:
     mixings: tuple[Mixing, ...]
     keys: Keys = Keys()
     links: tuple[Link, ...] = ()
+    freely_read: frozenset[str] = frozenset()
+    """The tables with no tenant of which it reads more than the rows that a tenant's rows point to."""
     clock: tuple[ClockReading, ...] = ()
     matched: frozenset[tuple[str, str]] = frozenset()
     """The tables' columns that it matches to others, or partitions by. The paths of its steps start from those."""

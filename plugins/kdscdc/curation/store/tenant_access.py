@@ -1,12 +1,19 @@
 """Which targets a limited role may read its rows of. Any other is closed to it."""
 
+import logging
+
 from kdscdc.access import grants, policies
 from kdscdc.curation.store import registry
 from kdscdc.db.connection import Connection, retry_conflicts
 from kdscdc.db.quoting import name
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.editions import is_shadow
+from kdscdc.declarations.inputs import TargetInput
+from kdscdc.declarations.pipeline import Pipeline
+from kdscdc.declarations.tables import Input
 from kdscdc.declarations.targets import Target
+
+logger = logging.getLogger(__name__)
 
 
 def why_closed(warehouse: Warehouse, target: Target, was_open: bool) -> str | None:
@@ -21,6 +28,11 @@ def why_closed(warehouse: Warehouse, target: Target, was_open: bool) -> str | No
         return "it has no tenant_id from a table with a route"
     if cause := _mixed_input(warehouse, target):
         return cause
+    if tables := ", ".join(sorted(_exposed_tables(warehouse.pipeline, target))):
+        return (
+            f"it reads {tables} other than by a key that the tenant's rows hold. Give each a route, or `shared: true` "
+            "if every tenant may see all its rows"
+        )
     if not was_open and _has_old_rows(warehouse.connection, target):
         return "its rows are from an earlier SELECT, until it is rebuilt"
     return None
@@ -29,8 +41,9 @@ def why_closed(warehouse: Warehouse, target: Target, was_open: bool) -> str | No
 def fit_access(warehouse: Warehouse, target: Target, was_open: bool) -> None:
     """Open or close a table that fits its declaration, in the pipeline's transaction."""
     if grants.limited_roles(warehouse.connection):
-        open_ = not why_closed(warehouse, target, was_open)
-        set_access(warehouse.connection, target.name, target.pipeline, open_, target.shows_shared_rows)
+        if (reason := why_closed(warehouse, target, was_open)) and was_open:
+            logger.warning("Tenants' roles can no longer read %s: %s.", target.name, reason)
+        set_access(warehouse.connection, target.name, target.pipeline, not reason, target.shows_shared_rows)
 
 
 def set_access(connection: Connection, target: str, pipeline: str, open_: bool, with_shared: bool = False) -> None:
@@ -65,6 +78,18 @@ def _mixed_input(warehouse: Warehouse, target: Target) -> str | None:
         if cause := _mixed_input(warehouse, upstream):
             return cause
     return None
+
+
+def _exposed_tables(pipeline: Pipeline, target: Target) -> set[str]:
+    """The tables with no route, and not said to be shared, of which the target could show a tenant any row."""
+    exposed = set()
+    for input_ in target.reads:
+        is_read_freely = input_.name in target.select.freely_read
+        if isinstance(input_, TargetInput):
+            exposed |= _exposed_tables(pipeline, pipeline.targets[input_.target])
+        elif isinstance(input_, Input) and is_read_freely and not pipeline.file.tables[input_.table.name].shared:
+            exposed.add(input_.table.name)
+    return exposed
 
 
 def _has_old_rows(connection: Connection, target: Target) -> bool:
