@@ -47,8 +47,6 @@ class User:
         script = project / "debezium" / "shop" / "source.sql"
         subprocess.run([psql, "-qv", "ON_ERROR_STOP=1", "-f", script, source.server.url(source.database)], check=True)
         shutil.copytree(HERE / "targets", project / "include" / "sql" / "shop", dirs_exist_ok=True)
-        with source.pipeline_file.open("a") as file:
-            file.write("source_connection: shop_source\n")
         self.run("db", "upgrade")
         self.run("check", *self.source_option)
 

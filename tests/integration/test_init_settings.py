@@ -45,3 +45,8 @@ def test_a_slots_source_gets_a_publication_and_a_slot_and_nothing_of_debeziums(a
     ]
     assert app.source.execute("select to_regclass('debezium_signal')").fetchall() == [(None,)]
     assert app.cli("check").code == 0
+
+
+def test_a_pipeline_from_debezium_is_compared_with_its_source_too(app):
+    assert "the connection shop_source" in " ".join(app.init().output.split())
+    assert app.declared["source_connection"] == "shop_source"

@@ -2,16 +2,20 @@
 
 import json
 import re
+import time
 
 import psycopg
 import pytest
+from msgspec.structs import replace
 
 from kdscdc.inspection import source_comparison
 from kdscdc.repair import snapshot, source_watch, stranded_rows
+from kdscdc.source.checking.facts import read_facts
+from kdscdc.source.checking.silent_changes import CLOCK_BEHIND
 from tests.support.console import Console
 from tests.support.declared_source import source_server
 from tests.support.pasting import split
-from tests.support.shop import INVOICES, LINES, NOTES
+from tests.support.shop import INVOICES, LINES, NOTES, event
 from tests.support.streamed_source import streamed_source
 
 TABLES = """
@@ -415,3 +419,30 @@ def test_partition_that_came_and_went_between_two_looks_is_found_by_its_rows(loa
 
     paste_snapshots(loaded, source)
     assert (loaded.notes("lines"), look(loaded, source)) == (source.notes("lines"), {})
+
+
+def test_failover_to_a_clock_that_is_behind_stays_suspect_until_that_has_passed_the_last_change(
+    shop, tmp_path, monkeypatch
+):
+    with source_server(tmp_path / "server") as server, streamed_source(server, TABLES) as source:
+        declare(shop)
+        read(shop, source)
+        ahead = (time.time_ns() + 3600 * 10**9) // 1000
+        row = {"id": 1, "account": 7, "note": "one", "mood": "calm"}
+        shop.ingest(event("invoices", row, 1, "u", db=source.name, ts_us=ahead, envelope={"ts_us": ahead}))
+        (tmp_path / "server/cluster/data/standby.signal").touch()
+        server.restart(immediate=False)
+        source.connection = psycopg.connect(source.owner_url, autocommit=True)
+        source.execute("select pg_promote()")
+
+        read(shop, source)
+
+        assert CLOCK_BEHIND in look(shop, source)["invoices"]
+
+        def two_hours_on(*arguments):
+            return {oid: replace(each, read_at=ahead + 3600 * 10**6) for oid, each in read_facts(*arguments).items()}
+
+        monkeypatch.setattr(source_watch, "read_facts", two_hours_on)
+        assert look(shop, source)["invoices"] == ["the source failed over or was restored", "its clock was behind"]
+        paste_snapshots(shop, source)
+        assert shop.is_healthy()

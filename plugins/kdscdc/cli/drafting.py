@@ -51,8 +51,7 @@ def report_next_steps(draft: Draft, directory: Path) -> None:
     steps = [f"have the source's owner run {source_folder(draft.name)}/source.sql"]
     if not draft.is_slot:
         steps.append("start Debezium with the properties beside it")
-    if draft.reads_the_source:
-        steps.append(f"give Airflow the connection {draft.name}_source as the role {draft.setup.name}")
+    steps.append(f"give Airflow the connection {draft.name}_source as the role {draft.setup.name}")
     say(f"Next, in {directory}: {', '.join(steps)}, and {last}.")
 
 

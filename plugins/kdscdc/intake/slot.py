@@ -178,7 +178,8 @@ class SlotTransport:
             if (sent := read()) and add_change(sent.payload, sent.data_start):
                 continue
             if sent:
-                stream.add_other(sent.payload, sent.data_start, round(sent.send_time.timestamp() * 1e6))
+                # By this machine's clock. The source's also gives the commit's time, and would step back with that.
+                stream.add_other(sent.payload, sent.data_start, time.time_ns() // 1000)
             now = time.monotonic()
             if not stream.in_transaction:
                 # After a commit this is its end, and after a keepalive, how far the server has looked.

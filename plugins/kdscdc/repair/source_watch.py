@@ -25,6 +25,8 @@ from kdscdc.source.checking.check import check_source
 from kdscdc.source.checking.facts import Facts, count_writes, read_facts
 from kdscdc.source.checking.findings import Finding
 from kdscdc.source.checking.silent_changes import (
+    CLOCK_BEHIND,
+    CLOCK_WAS_BEHIND,
     GONE,
     REWRITTEN,
     WRITTEN,
@@ -37,6 +39,7 @@ from kdscdc.source.checking.silent_changes import (
 from kdscdc.staging.evidence import proofs, source_findings, watched_tables
 from kdscdc.staging.evidence.proofs import Comparison
 from kdscdc.staging.evidence.watched_tables import SuspectTable, TableAt, WatchedTable
+from kdscdc.staging.records.source_databases import SourceDatabase, source_databases
 from kdscdc.staging.rules import truncates
 
 _LONGEST_WAIT_SECONDS = 120
@@ -122,7 +125,8 @@ class Watch:
         for each in comparisons:
             proofs.record(warehouse, each, repair_within)
         for at in ((each.table, each.source_database) for each in cleared):
-            watched_tables.clear(warehouse, at, self._before.facts.get(at))
+            if not self._before.is_behind_after_failover(at):
+                watched_tables.clear(warehouse, at, self._before.facts.get(at))
         # The source may have changed while it was read.
         after = _CatalogLook(warehouse, self._source, locate_tables(warehouse, self._source, self._log))
         after.judge({each.table for each in comparisons})
@@ -141,6 +145,7 @@ class _CatalogLook:
         self.slot = slot_state(warehouse)
         self.watched = {at: each for at, each in watched_tables.watched_tables(warehouse).items() if located.has(at[1])}
         found = {at: table for at, (_, table) in located.tables.items()}
+        self._newest = source_databases(warehouse).get(located.log, SourceDatabase()).watched.high_water
         by_oid = read_facts(source, located.identity.server, found.values())
         self.facts = {
             at: msgspec.structs.replace(by_oid[table.oid], usurpers=located.usurpers.get(at[0], ()))
@@ -153,6 +158,12 @@ class _CatalogLook:
         self._is_loaded = located.log in warehouse.source_databases()
         """Until then no staged row can be wrong, as while the source is being set up."""
         self._patience_ends = monotonic() + min(usual_grace(warehouse), _LONGEST_WAIT_SECONDS)
+
+    def is_behind_after_failover(self, at: TableAt) -> bool:
+        """Whether a new primary's clock has yet to pass the newest change that was staged before this look."""
+        kept, now = self.watched.get(at), self.facts.get(at)
+        has_failed_over = kept and now and kept.facts.timeline != now.timeline
+        return bool(has_failed_over and now and self._newest and self._newest.source_time >= now.read_at)
 
     def misses_a_publication(self) -> bool:
         """Whether a table has left a publication, or is not in the pipeline's though the stream has been set up."""
@@ -189,6 +200,8 @@ class _CatalogLook:
             changes = silent_changes_of_newcomer(self._source, found) if is_newcomer else []
             return self.facts[at], changes + self._of_slot(msgspec.structs.replace(self.facts[at], read_at=0))
         earlier = [each for each in seen.changes if each != REWRITTEN]
+        if not self.is_behind_after_failover(at):
+            earlier = [CLOCK_WAS_BEHIND if each == CLOCK_BEHIND else each for each in earlier]
         changes = list(dict.fromkeys([*earlier, *self._changes_since(seen, at)]))
         return (seen.facts, changes) if changes else self._judged_by_rows(seen.facts, at)
 
@@ -215,7 +228,7 @@ class _CatalogLook:
         interval = TableSince(self._source, pipeline.tables[at[0]], found, seen.facts, self.facts[at])
         publication, slot = pipeline.file.publication, pipeline.file.replication_slot
         changes = interval.silent_changes(publication, slot, lambda: self._truncate_came(seen, at))
-        return changes + self._of_slot(seen.facts)
+        return changes + self._of_slot(seen.facts) + [CLOCK_BEHIND] * self.is_behind_after_failover(at)
 
     def _of_slot(self, kept: Facts) -> list[str]:
         slot = self.slot

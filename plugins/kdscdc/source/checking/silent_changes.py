@@ -14,6 +14,10 @@ from kdscdc.source.checking.findings import DEBEZIUM_SLOT, chosen_name
 from kdscdc.source.scanning.scanned_tables import SourceTableName
 
 GONE = "it was dropped or renamed"
+CLOCK_BEHIND = "its clock is behind the old server's last change, so set it right, or wait until it has passed that"
+"""Until then an old row outranks a new change and a read alike. So no comparison clears it."""
+CLOCK_WAS_BEHIND = "its clock was behind"
+"""What takes the place of that. As a new finding, it starts another repair."""
 REWRITTEN = "it was rewritten or truncated"
 """The only change that a later event can turn out to cover."""
 WRITTEN = "it is not streamed, and has changed"

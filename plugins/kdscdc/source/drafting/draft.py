@@ -107,11 +107,6 @@ class Draft:
         return [table for table in self.tables if not table.why_not_streamed]
 
     @property
-    def reads_the_source(self) -> bool:
-        """Whether Airflow needs a connection to the source."""
-        return self.is_slot or self.streamed != self.tables
-
-    @property
     def left_out_columns(self) -> dict[str, str]:
         return {
             f"{table.source}.{table.source.columns[name].in_sql}": why
