@@ -9,9 +9,9 @@ import psycopg
 
 from kdscdc.db.connection import Connection, describe
 from kdscdc.db.indexes import sync_indexes
-from kdscdc.db.quoting import literal, name
+from kdscdc.db.locales import create_collation
+from kdscdc.db.quoting import name
 from kdscdc.errors import KdscdcError
-from kdscdc.events.collations import Collation
 from kdscdc.events.types import COLLATABLE, PRINTED, SLOT_ONLY, WITHOUT_EQUALITY, ColumnType
 
 logger = logging.getLogger(__name__)
@@ -26,8 +26,7 @@ def create_text_types(connection: Connection, columns: Iterable[ColumnType]) -> 
     for extension in sorted({column.extension for column in columns if column.extension}):
         _create_extension_type(connection, extension)
     for collation in sorted({column.collation for column in columns if column.collation}, key=str):
-        if connection.execute("select where to_regcollation(%s) is null", (collation.in_sql,)).rowcount:
-            _create_collation(connection, collation)
+        create_collation(connection, collation)
 
 
 def is_kept_as_text(connection: Connection, column: ColumnType) -> bool:
@@ -143,31 +142,3 @@ def _require_xml(connection: Connection) -> None:
             "A column is declared xml, and the warehouse's PostgreSQL was built without XML. "
             "Use another build, or leave the column undeclared."
         ) from None
-
-
-def _create_collation(connection: Connection, collation: Collation) -> None:
-    order, _, letters = collation.locale.partition("/")
-    if collation.icu:
-        ways = [f"provider = icu, locale = {literal(collation.locale)}, deterministic = {collation.deterministic}"]
-    else:
-        # A server has only the locales that its machine has installed, and ICU has them all.
-        language = order.partition(".")[0].replace("_", "-")
-        ways = [f"lc_collate = {literal(order)}, lc_ctype = {literal(letters or order)}"]
-        ways += ["locale = 'C'" if language in ("C", "POSIX") else f"provider = icu, locale = {literal(language)}"]
-    for way in ways:
-        try:
-            with connection.transaction():
-                connection.execute(f"create collation {collation.in_sql} ({way})", {})
-        except (psycopg.DataError, psycopg.NotSupportedError):
-            continue
-        if way != ways[0]:
-            logger.warning(
-                "The warehouse has no locale %s, so it uses the nearest that it has (%s). Text with punctuation or "
-                "accents may sort differently than at the source. To prevent that, install the locale first.",
-                collation,
-                way,
-            )
-        return
-    raise KdscdcError(
-        f"The warehouse has no collation {collation}. Install that locale or ICU on its server, or declare another."
-    )

@@ -28,6 +28,16 @@ class Collation:
         return f"{'icu:' if self.icu else ''}{self.locale}{'' if self.deterministic else ' nondeterministic'}"
 
     @property
+    def order(self) -> str:
+        """Its LC_COLLATE."""
+        return self.locale.partition("/")[0]
+
+    @property
+    def letters(self) -> str:
+        """Its LC_CTYPE."""
+        return self.locale.rpartition("/")[2]
+
+    @property
     def in_sql(self) -> str:
         """Its name in the warehouse. The name is its definition, so another definition is another collation."""
         return f'cdc."{self}"'

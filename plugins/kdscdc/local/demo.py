@@ -49,6 +49,7 @@ def project_stack(
         extra_env=extra_env,
         beside=beside or nullcontext,
         with_sqs=transports != {"postgres"},
+        collation=next((each.file.collation for each in pipelines if each.file.collation), None),
     ) as stack:
         file = settings.state_dir / WAREHOUSE_URL_FILE
         try:

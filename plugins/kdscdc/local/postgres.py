@@ -13,7 +13,9 @@ from urllib.parse import quote
 import psycopg
 from psycopg import sql
 
+from kdscdc.db.locales import create_database
 from kdscdc.errors import KdscdcError
+from kdscdc.events.collations import Collation
 from kdscdc.local.postgres_binaries import OLDEST_VERSION, installed_servers
 from kdscdc.local.service import Service
 from kdscdc.local.state import LOOPBACK, claimed_folder, kept_port, kept_secret, write_private
@@ -49,15 +51,15 @@ class PostgresServer:
             url += f"?hostaddr={LOOPBACK}&sslmode=disable&channel_binding=disable"
         return url
 
-    def create_database(self, name: str, template: str | None = None) -> str:
-        """Create the database unless it exists, and return its URL."""
+    def create_database(self, name: str, template: str | None = None, like: Collation | None = None) -> str:
+        """Create the database unless it exists, and return its URL. Its locale is C, or the nearest to `like`."""
         statement = sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(
             sql.Identifier(name), sql.Identifier(template or "template0")
         )
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             if not connection.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
                 with suppress(psycopg.errors.DuplicateDatabase, psycopg.errors.UniqueViolation):
-                    connection.execute(statement)
+                    create_database(connection, statement.as_string(), like)
         return self.url(name)
 
     def drop_database(self, name: str) -> None:

@@ -10,6 +10,7 @@ import psycopg
 from pydantic import SecretStr
 
 from kdscdc.errors import KdscdcError
+from kdscdc.events.collations import Collation
 from kdscdc.local.addresses import emulator_fields, queue_fields, warehouse_fields
 from kdscdc.local.airflow import Airflow, private_airflow
 from kdscdc.local.airflow_settings import read_airflow_settings
@@ -53,6 +54,7 @@ def running_stack(
     extra_env: Mapping[str, str] | None = None,
     beside: Beside = nullcontext,
     with_sqs: bool = True,
+    collation: Collation | None = None,
 ) -> Iterator[Stack]:
     """Run the stack. `prepare` gets the warehouse's URL before any task runs; with no URL, it is a private database.
 
@@ -71,7 +73,7 @@ def running_stack(
         report("Starting PostgreSQL")
         postgres = running.enter_context(running_postgres(state / "postgres"))
         running.callback(airflow.stop)  # Here and below: Airflow stops before the services that it uses.
-        warehouse_url = warehouse_url or postgres.create_database("warehouse")
+        warehouse_url = warehouse_url or postgres.create_database("warehouse", like=collation)
         warehouse = warehouse or warehouse_fields(warehouse_url, with_libpq_variables=False)
         # Tasks see what this stack uses, not a configured database or queue that it leaves alone.
         in_use = settings.model_copy(update={"database_url": SecretStr(warehouse_url), "sqs_queue_url": queue_url})

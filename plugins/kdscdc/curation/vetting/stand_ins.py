@@ -7,6 +7,7 @@ import psycopg
 
 from kdscdc.curation.statements.target_inputs import input_steps, select_over
 from kdscdc.curation.vetting.parse_tree import Node, parse_tree, passing_name
+from kdscdc.curation.vetting.text_rules import TextRules
 from kdscdc.curation.vetting.value_flow import (
     EQUALITY,
     EXPLICIT_CAST,
@@ -107,14 +108,15 @@ _Columns = dict[str, frozenset[_Inexact]]
 
 def stand_in_refusal(warehouse: Warehouse, target: Target) -> str | None:
     """Why the SELECT could differ from the source's answer. Only passing a stand-in through is no reason."""
-    if not (flow := _flow(warehouse, target)):
-        return None
+    flow, rules = _flow(warehouse, target), TextRules(warehouse)
     reasons = {
         f"{target.file.name} {use} {each.table}.{each.column}. That {each.stand_in.cause}. "
         f"{each.stand_in.remedy.replace('{}', each.column)}."
-        for use, each in flow.uses
+        for use, each in (flow.uses if flow else ())
         if use.name in each.stand_in.differs_in
     }
+    if rules.differ:
+        reasons |= {f"{target.file.name} {each}" for each in rules.differences(_tree(warehouse.connection, target, {}))}
     if not reasons:
         return None
     return f"Target {target.name} is not written, because it could differ from the source's answer: " + " ".join(

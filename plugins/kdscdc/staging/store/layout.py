@@ -1,10 +1,13 @@
 """How each declared table is stored today, as `db upgrade` recorded it. These structs are the stored JSON."""
 
+import json
+
 import msgspec
 
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
 from kdscdc.errors import KdscdcError
+from kdscdc.events.collations import Collation
 
 HIDDEN_ROWS = "_state = 'hidden'"
 """A partial index has the same condition."""
@@ -72,6 +75,15 @@ def layout_of(table: Table, stored: TableLayout | None) -> TableLayout:
         has_ledger=table.has_ledger,
         null_choices=table.null_choices,
         dropped_version=max([stored.dropped_version if stored else 0, *dropped]),
+    )
+
+
+def rename_collation(warehouse: Warehouse, old: Collation, new: Collation) -> None:
+    """Record a collation's new name, in every pipeline. Its columns then differ from their declarations."""
+    warehouse.execute(
+        "update cdc.declared_tables set layout = replace(layout::text, %(old)s, %(new)s)::jsonb",
+        old=json.dumps(old.in_sql)[1:-1],
+        new=json.dumps(new.in_sql)[1:-1],
     )
 
 

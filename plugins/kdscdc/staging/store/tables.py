@@ -8,6 +8,7 @@ from psycopg import errors
 from kdscdc.db.accepted_losses import forget_loss
 from kdscdc.db.connection import Connection
 from kdscdc.db.indexes import Index, sync_indexes
+from kdscdc.db.locales import replace_stand_in
 from kdscdc.db.losses import Losses
 from kdscdc.db.own_types import create_text_types, prepare_casts, retyping
 from kdscdc.db.quoting import name
@@ -34,6 +35,7 @@ from kdscdc.staging.store.layout import (
     incomplete_rows,
     layout_of,
     missing_values_loss,
+    rename_collation,
     store_layout,
     stored_layouts,
 )
@@ -58,10 +60,27 @@ class Synced:
     """Stored rows must be routed again."""
 
 
+def _require_keys_apart(warehouse: Warehouse) -> None:
+    """Refuse a citext key if the warehouse's locale makes one row of two. Only that decides how its case is folded."""
+    pipeline = warehouse.pipeline
+    keys = [f"{t.name}.{c}" for t in pipeline.tables.values() for c in t.key if t.columns[c].kind == "citext"]
+    knows_only_ascii = (source := pipeline.file.collation) and not source.icu and source.letters in ("C", "POSIX")
+    if keys and knows_only_ascii and warehouse.execute("select where lower('É') = 'é'").rowcount:
+        raise KdscdcError(
+            f"The key {keys[0]} is a citext, in which the source tells É from é, and this warehouse does not. "
+            f"Use a warehouse whose locale is {source}, or declare another key."
+        )
+
+
 def sync_tables(warehouse: Warehouse, losses: Losses) -> Synced:
     """Make the tables match the declarations."""
+    columns = [column for table in warehouse.pipeline.tables.values() for column in table.columns.values()]
+    for collation in {column.collation for column in columns if column.collation}:
+        if former := replace_stand_in(warehouse.connection, collation):
+            rename_collation(warehouse, collation, former)
     layouts, synced = stored_layouts(warehouse), Synced()
-    create_text_types(warehouse.connection, (c for t in warehouse.pipeline.tables.values() for c in t.columns.values()))
+    create_text_types(warehouse.connection, columns)
+    _require_keys_apart(warehouse)
     synced.stale_targets = sync_enums(warehouse)
     for gone in sorted(layouts.keys() - warehouse.pipeline.tables.keys()):
         if losses.allows(gone, "the table is no longer declared"):
