@@ -2,11 +2,13 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
-from kdscdc.declarations.fingerprints import digest
 from kdscdc.declarations.pipeline import load_project
+from kdscdc.declarations.targets import mask
 from kdscdc.settings import Settings
 from tests.support.console import Console
 from tests.support.roles import granted, succeed
@@ -99,7 +101,7 @@ def test_key_that_is_content_is_shown_as_a_digest(shop, key):
     shop.ingest(invoice(1, 1), line(1, 2, note=SECRET))
 
     shown = status(shop)[1]
-    assert f"#{digest(SECRET)[:8]} in shop" in shown and SECRET not in shown
+    assert f"{mask(SECRET)} in shop" in shown and SECRET not in shown
 
 
 def test_select_with_no_table_can_have_checks(shop):
@@ -135,7 +137,7 @@ def test_check_that_reads_a_refused_target_cannot_tell_until_that_is_written(sho
     shop.cli("ingest", write_messages(shop, invoice(1, 1), line(1, 2), line(2, 2)))
 
     shown = status(shop)[1]
-    assert "cannot tell yet: lines: relationships invoice_id to curated.ranks." in shown
+    assert "have not run yet: _check_lines_relationships" in shown
     assert "curated.ranks fails" not in shown and "unique note fails for 2 rows" in shown
 
     shop.declare(targets={"lines": lines, "ranks": ranks.format("partition by tenant_id")})
@@ -199,3 +201,27 @@ def test_checks_recompute_only_what_a_change_reaches(shop):
     assert all(path.scope and not path.widening for check in checks for path in check.paths)
     assert [counts[check.name].inserted for check in checks] == [0, 2, 1, 0]
     assert max(counts[check.name].unchanged for check in checks) == 0
+
+
+def test_check_of_two_inputs_waits_while_one_is_behind_but_not_for_ever(shop):
+    declare(shop, {"relationships": {"invoice_id": "curated.invoices.id"}})
+    shop.ingest(invoice(1, 1), line(1, 2))
+    shop.ingest(invoice(1, 3, "d"))
+    shop.stage(invoice(1, 4))
+
+    code, shown = status(shop)
+    assert code == 0 and "cannot tell yet: changes are still on their way" in shown
+
+    [table] = check_tables(shop)
+    shop.execute(f"update curated.{table} set failing_since = now() - interval '1 day'")
+
+    code, shown = status(shop)
+    assert code == 1 and "fails for 1 row" in shown
+
+
+def test_digest_of_row_content_cannot_be_computed_elsewhere():
+    program = f"from kdscdc.declarations.targets import mask; print(mask({SECRET!r}))"
+
+    elsewhere = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+
+    assert re.fullmatch(r"#\w{8}\n", elsewhere) and mask(SECRET) not in elsewhere

@@ -5,8 +5,7 @@ import random
 import pytest
 
 from kdscdc.curation.statements.target_inputs import select_over
-from kdscdc.declarations.fingerprints import digest
-from kdscdc.errors import KdscdcError
+from kdscdc.declarations.targets import mask
 from tests.support.shop import INVOICES, NOTES, event, invoice, line
 
 LEAKING = "select a.id, a.tenant_id, max(b.note) as note from invoices a join invoices b on b.id > a.id group by 1, 2"
@@ -26,14 +25,13 @@ def band(note, tick, op="u"):
 def test_target_that_mixes_tenants_is_not_written_while_the_others_go_on(shop):
     assert shop.declare(None, {"invoices": NOTES.format("invoices"), "leaking": LEAKING}).code == 1
 
-    with pytest.raises(KdscdcError, match="leaking is not written"):
-        shop.ingest(invoice(1, 1), invoice(2, 2, account=8, note="theirs"))
+    shop.ingest(invoice(1, 1), invoice(2, 2, account=8, note="theirs"))
 
-    assert (len(shop.notes()), shop.notes("leaking")) == (2, [])
+    assert len(shop.notes()) == 2
     for command in ("check", "status", "refresh"):
         result = shop.cli(command)
         assert (result.code, "Add `b.tenant_id = a.tenant_id`" in said(result)) == (1, True)
-    assert shop.notes("leaking") == []
+    assert shop.column("select to_regclass('curated.leaking')") == [None]
 
     assert shop.declare(None, {"leaking": (LEAKING, {"across_tenants": True})}).code == 0
     assert shop.notes("leaking") == [(1, 7, "theirs")]
@@ -60,11 +58,11 @@ def test_function_that_is_not_immutable_is_refused_until_it_is(shop):
     )
 
     assert "calls shout(), which" in said(shop.cli("check"))
-    with pytest.raises(KdscdcError, match="declare it IMMUTABLE"):
-        shop.ingest(invoice(1, 1))
+    shop.ingest(invoice(1, 1))
+    assert "declare it IMMUTABLE" in said(shop.cli("status")) and not shop.is_healthy()
 
     shop.execute("alter function shout immutable")
-    shop.ingest()
+    assert shop.cli("db", "upgrade").code == 0
     assert shop.notes() == [(1, 7, "NEW 1")]
 
 
@@ -128,7 +126,7 @@ def test_bad_row_costs_no_other_tenant_where_a_scope_spans_tenants(shop, where):
     shop.ingest(invoice(3, 7, account=8, note="3"))
 
     assert shop.notes("totals") == [(5, 8, "low")]
-    assert f"note,tenant_id #{digest('low')[:8]},7 in shop" in said(shop.cli("status"))
+    assert f"note,tenant_id {mask('low')},7 in shop" in said(shop.cli("status"))
     assert "drifted" not in shop.cli("verify").output
     assert (shop.cli("refresh").code, shop.cli("check").code) == (0, 0)
     shop.ingest(invoice(1, 8, "u", note="1"))

@@ -13,3 +13,5 @@ def test_upgrade_names_a_refused_target_before_any_row_has_come(shop, refused, w
 
     assert (done.code, done.output.count("Target refused is not written")) == (1, 1)
     assert words in done.output
+    assert shop.column("select tablename from pg_tables where schemaname = 'curated'") == ["fine"]
+    assert words in " ".join(shop.cli("status").output.split())

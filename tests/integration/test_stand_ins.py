@@ -111,12 +111,10 @@ def test_a_refused_target_is_named_by_check_and_not_written_until_it_follows_the
     assert checked.code == 1
     assert "colours.sql applies `->` to things.h." in checked.output
     assert "Write `h ->> 'key'` for a key's text" in checked.output
-    assert shop.rows("select from curated.colours") == []
+    assert shop.column("select to_regclass('curated.colours')") == [None]
     assert not shop.is_healthy()
 
-    shop.declare(
-        tables, {"colours": "select id, h ->> 'colour' as colour from things"}, "--discard", "colours", "--yes"
-    )
+    shop.declare(tables, {"colours": "select id, h ->> 'colour' as colour from things"})
     shop.cli("refresh")
     assert shop.rows("select id, colour from curated.colours") == [(1, "red")]
 

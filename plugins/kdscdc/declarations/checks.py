@@ -10,6 +10,9 @@ from kdscdc.declarations.files import CheckFile, TargetFile
 from kdscdc.declarations.targets import Check
 from kdscdc.lineage.tables import quoted
 
+FAILING_SINCE = "failing_since"
+"""The column of a check's table that says when each row was written."""
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -77,7 +80,8 @@ class WrittenCheck:
     def options(self) -> TargetFile:
         """With `across_tenants`, its SELECT sees the rows as they are stored, and no tenant's role reads its table."""
         scope = _checked(self.rule.values) if isinstance(self.rule, Rule) and self.rule.counts_copies else []
-        return TargetFile(across_tenants=True, scope=tuple(scope)) if scope else TargetFile(across_tenants=True)
+        options = TargetFile(across_tenants=True, written_at=FAILING_SINCE)
+        return options.model_copy(update={"scope": tuple(scope)}) if scope else options
 
     def select(self, key: Sequence[str]) -> str:
         return self.rule if isinstance(self.rule, str) else self.rule.select(in_sql(self.table), key, self.where)

@@ -1,5 +1,7 @@
 """A target: a SELECT, and all that follows from it for keeping its table current."""
 
+import hmac
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -26,6 +28,12 @@ from kdscdc.lineage.scoping.scopes import whole_target
 
 MAX_NAME_LENGTH = 44  # Leaves room for a partition's suffix.
 _PLAIN_TYPES = ("bigint", "uuid", "date")
+_MASK_KEY = secrets.token_bytes()
+
+
+def mask(content: str) -> str:
+    """What is shown for row content. It tells values apart within one command, task or page, and confirms no guess."""
+    return "#" + hmac.digest(_MASK_KEY, str(content).encode(), "sha256").hex()[:8]
 
 
 def is_target_name(name: str) -> bool:
@@ -105,10 +113,7 @@ class Target:
     def masked(self, columns: Sequence[str], values: Sequence[str | None]) -> list[str | None]:
         """The values of a key or a scope for pages and logs, with a digest in the place of row content."""
         hidden = {place for place, column in enumerate(columns) if not self.may_show(column)}
-        return [
-            f"#{fingerprints.digest(value)[:8]}" if place in hidden and value is not None else value
-            for place, value in enumerate(values)
-        ]
+        return [mask(value) if place in hidden and value is not None else value for place, value in enumerate(values)]
 
     @property
     def partition(self) -> PartitionFile | None:

@@ -102,11 +102,6 @@ def _registration(pipeline: str, layout: str, *rest: Any) -> Registration:
     return Registration(pipeline, msgspec.json.decode(layout, type=TargetLayout), *rest)
 
 
-def has_fingerprint(connection: Connection, target: Target) -> bool:
-    query = "select from cdc.targets where name = %s and fingerprint = %s"
-    return bool(connection.execute(query, (target.name, target.fingerprint)).rowcount)
-
-
 def was_curated(connection: Connection, target: Target) -> bool:
     query = "select from cdc.curations where target = %s and error is null limit 1"
     return bool(connection.execute(query, (target.name,)).rowcount)

@@ -20,7 +20,7 @@ from kdscdc.curation.store.lookups import drop_unread_lookups, sync_lookups
 from kdscdc.curation.store.registry import TargetLayout
 from kdscdc.curation.store.tampering import layout_as_it_stands
 from kdscdc.curation.store.tenant_access import fit_access
-from kdscdc.curation.vetting.refusals import select_refusal
+from kdscdc.curation.vetting.refusals import mixing_refusal, select_refusal
 from kdscdc.curation.writing import journal, set_aside
 from kdscdc.db.connection import Connection, describe, is_passing, scanning, table_exists
 from kdscdc.db.editions import editions_of
@@ -120,16 +120,15 @@ def open_table(warehouse: Warehouse, target: Target, wait: float | None = None) 
     A new target first gets its table, and is marked stale.
     """
     connection = warehouse.connection
-    found = registry.registration(connection, target.name)
+    found, editions = registry.registration_and_editions(warehouse, target.name)
     if is_shadow(target.name):
         if not found:
             raise KdscdcError(f"The new table of {target.name} was dropped while it was built. Try again.")
         return _table_of(warehouse, target, found)
-    editions = editions_of(warehouse)
     is_edited = target.name in editions.edited
     if not (registry.was_curated(connection, target) if is_edited else found and found.is_of(target)):
         _fit_now(warehouse, target, wait)
-        found, editions = registry.registration(connection, target.name), editions_of(warehouse)
+        found, editions = registry.registration_and_editions(warehouse, target.name)
     if target.name in editions.edited:
         if found and not found.edited_at:
             registry.note_edit(connection, target)
@@ -167,12 +166,6 @@ def _drop_if_unused(warehouse: Warehouse, target: Target, edited: Collection[str
         return False
     _drop(connection, target.name)
     return True
-
-
-def require_same_edition(table: CuratedTable) -> None:
-    """See, under the target's lock, that the table still follows the SELECT that it was opened with."""
-    if not registry.has_fingerprint(table.connection, table.target):
-        raise SwappedError(f"Target {table.target.name} was edited meanwhile. The work stays pending.")
 
 
 def sync_targets(warehouse: Warehouse, losses: Losses) -> list[str]:
@@ -256,7 +249,11 @@ def _fit(warehouse: Warehouse, target: Target) -> bool:
     described, was_open = registry.description(connection, target), policies.is_open(connection, target.name)
     if table_exists(connection, name("curated", target.name)):
         found = registry.registration(connection, target.name)
+    refusal = select_refusal(warehouse, target)
     if not found:
+        if causes := " ".join(filter(None, [mixing_refusal(target), refusal])):
+            # A reader would take an empty table for a result with no rows.
+            raise DeclarationError(causes.replace(target.name, declared_name(target.name)))
         _create(table)
     elif not layout_as_it_stands(connection, target.name, found.layout).has_shape_of(table.layout):
         registry.mark_outdated(connection, target)
@@ -265,13 +262,13 @@ def _fit(warehouse: Warehouse, target: Target) -> bool:
         connection, "curated", target.name, wanted_indexes(table), keep_others=bool(warehouse.pipeline.stopped)
     )
     identify_table(connection, "curated", target.name)
-    _register(table, found)
+    _register(table, found, is_refused=bool(refusal))
     describe_table(connection, target, described)
     fit_access(warehouse, target, was_open)
     return True
 
 
-def _register(table: CuratedTable, found: registry.Registration | None) -> None:
+def _register(table: CuratedTable, found: registry.Registration | None, is_refused: bool) -> None:
     """Record the fitted table. It is stale if it is new, or if work that waited for it cannot be carried over."""
     warehouse, connection, target, layout = table.warehouse, table.connection, table.target, table.layout
     is_stale = not (found and (found.definition or found.is_of(target)))
@@ -284,14 +281,13 @@ def _register(table: CuratedTable, found: registry.Registration | None) -> None:
         # A write that began earlier would not make its set pending for what this target reads now.
         for upstream in target.upstream:
             hold(connection, target_lock(upstream))
-    refusal = select_refusal(warehouse, target)
-    registry.register(warehouse, target, layout, bool(refusal) or starts_with_rows(connection, target))
+    registry.register(warehouse, target, layout, is_refused or starts_with_rows(connection, target))
     if is_stale:
         clocks.start(connection, target)
         steps.drop_steps(connection, target.name)
     if is_stale and registry.mark_unbuilt(warehouse, target) and not is_shadow(target.name):
         logger.warning("Target %s is stale, and will be rebuilt", target.name)
-    if refusal:
+    if is_refused:
         registry.begin_trial(connection, target)
 
 

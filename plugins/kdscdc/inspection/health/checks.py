@@ -7,19 +7,24 @@ from kdscdc.curation.store.tables import CuratedTable, fitted_table
 from kdscdc.curation.writing.set_aside import shown
 from kdscdc.db.quoting import name, names, names_as_text
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.checks import FAILING_SINCE
+from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.targets import Check, Target
-from kdscdc.inspection.health.problem import EXAMPLES, Problem, listed
+from kdscdc.inspection.health.problem import EXAMPLES, Problem, duration, listed
+from kdscdc.inspection.status import Status
 
 _NAMES_A_ROW = re.compile(r"(.*_)?id", re.IGNORECASE)
 
 
-def failing_checks(warehouse: Warehouse, stale: Collection[Target], unwritten: Collection[str]) -> Iterator[Problem]:
+def failing_checks(
+    warehouse: Warehouse, status: Status, stale: Collection[Target], unwritten: Collection[str]
+) -> Iterator[Problem]:
     """A problem for each check that rows break, and one note for all that read a stale or an `unwritten` target."""
     pipeline = warehouse.pipeline
     lacking = {*unwritten, *(target.name for target in stale)}
     checks = [target for target in pipeline.checks if target not in stale]
     readers = {target.name for target in pipeline.downstream(lacking)}
-    yield from filter(None, (failure_of(warehouse, target) for target in checks if target.name not in readers))
+    yield from filter(None, (_failure_of(warehouse, status, target) for target in checks if target.name not in readers))
     if waiting := [target for target in checks if target.name in readers]:
         titles = [target.check.title for target in waiting if target.check]
         awaited = sorted(lacking.intersection(each.name for target in waiting for each in pipeline.upstream(target)))
@@ -30,13 +35,35 @@ def failing_checks(warehouse: Warehouse, stale: Collection[Target], unwritten: C
         )
 
 
-def failure_of(warehouse: Warehouse, target: Target) -> Problem | None:
+def _unsure_seconds(pipeline: Pipeline, status: Status, target: Target) -> float | None:
+    """How long a row may break a check only because one of its inputs is ahead of another. None if none is.
+
+    Under steady traffic some work always waits, so a row that outlasts the longest healthy wait counts all the same.
+    """
+    involved = [*pipeline.upstream(target), target]
+    waits = [status.targets[each.name].backlog_seconds for each in involved if status.targets[each.name].backlog_keys]
+    if len(target.reads) < 2 or not waits:
+        return None
+    limit = pipeline.settings.max_lag_seconds + pipeline.settings.schedule_gap_seconds
+    return max(limit + sum(each.window_seconds for each in involved), *waits)
+
+
+def _failure_of(warehouse: Warehouse, status: Status, target: Target) -> Problem | None:
     """How many rows break a check, and some of their keys."""
     if not ((check := target.check) and (table := fitted_table(warehouse, target))):
         return None
-    [(rows,)] = warehouse.execute(f"select count(*) from {name('curated', target.name)}")
+    [(rows, lasting)] = warehouse.execute(
+        f"select count(*), count(*) filter (where {FAILING_SINCE} < now() - make_interval(secs => %(unsure)s)) "
+        f"from {name('curated', target.name)}",
+        unsure=(unsure := _unsure_seconds(warehouse.pipeline, status, target)),
+    )
     if rows <= check.tolerated:
         return None
+    if unsure is not None and lasting <= check.tolerated:
+        text = f"Check {check.title} cannot tell yet: changes are still on their way to what it reads."
+        return Problem(
+            False, text, f"It counts once they have come, or after {duration(unsure)}.", targets=[target.name]
+        )
     columns = _naming_columns(table, check)
     keys = f": {','.join(columns)} {listed(_examples(table, columns), rows)}" if columns else ""
     return Problem(

@@ -53,7 +53,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         figures = status.targets[name]
         limit = pipeline.settings.max_lag_seconds + pipeline.settings.schedule_gap_seconds + target.window_seconds
         if refusal := mixing_refusal(target):
-            remedy = f"Its table keeps the rows that it had. {command('db upgrade')} then rebuilds it."
+            remedy = f"If it has a table, that keeps its rows. {command('db upgrade')} then builds it."
             yield Problem(True, refusal, remedy, targets=[name])
         elif name in tampered:
             yield Problem(True, str(tampered[name]), f"Run {command('db upgrade')}, which restores it.", targets=[name])
@@ -83,7 +83,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 targets=[name],
             )
     yield from _late_checks(warehouse, status, stale)
-    yield from failing_checks(warehouse, stale, {*unwritten, *tampered})
+    yield from failing_checks(warehouse, status, stale, {*unwritten, *tampered})
 
 
 def _late_checks(warehouse: Warehouse, status: Status, stale: Collection[Target]) -> Iterator[Problem]:
