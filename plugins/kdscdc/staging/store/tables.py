@@ -112,6 +112,9 @@ def sync_tables(warehouse: Warehouse, losses: Losses) -> Synced:
             synced.stale_routes |= stored.null_choices != table.null_choices
             if table.name in stored.null_choices and not table.when_null:
                 null_routes.refuse_to_unchoose(warehouse.connection, table)
+            if table.is_bag and layouts[table.name].types != layout_of(table, stored).types:
+                # Its keys are digests of the columns that it had.
+                read_floors.require_another_read(warehouse, table)
         _create(warehouse, table, stored)
     return synced
 
