@@ -179,6 +179,25 @@ def test_a_message_in_quarantine_still_counts_once_after_retention(slot_shop):  
     assert shop.value("select count(*) from cdc.tallies") == 0
 
 
+@pytest.mark.parametrize(
+    ("migration", "options"), [("drop colour", ["--discard", "tags.colour", "--yes"]), ("rename colour to tint", [])]
+)
+def test_an_upgrade_that_ends_before_the_read_leaves_the_read_due(shop, migration, options):
+    shop.source.execute("alter table tags add colour text; insert into tags values (1, 'x', 1, 'red')")
+    shop.run("pull"), shop.run("db", "upgrade")
+    shop.source.execute(f"alter table tags {migration}")
+    shop.run("pull")
+    assert shop.cli("db", "upgrade", *options).code == 0
+    assert "after its columns have changed" in shop.cli("status").output and not shop.is_healthy()
+
+    shop.run("db", "upgrade")
+    shop.source.execute("delete from tags")
+    shop.pull()
+
+    assert_equal(shop)
+    assert shop.is_healthy()
+
+
 def test_pull_and_upgrade_follow_its_columns(shop):
     shop.source.execute("alter table tags add colour text; insert into tags values (1, 'x', 1), (1, 'x', 1)")
     shop.run("pull"), shop.run("db", "upgrade")

@@ -127,8 +127,6 @@ def tables_to_read(
     for name, layout in stored_layouts(warehouse).items():
         if name not in before.layouts or layout.version > before.layouts[name].version:
             wanted.add(name)
-        elif pipeline.tables[name].is_bag and layout.types != before.layouts[name].types:
-            wanted.add(name)  # Its keys are digests of its columns.
     wanted |= {each.table for each in (*hidden_rows(warehouse), *rows_lacking_values(warehouse))}
     if located.log in warehouse.source_databases():
         findings = check_source(source, pipeline) if is_streamed else []

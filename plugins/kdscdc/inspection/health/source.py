@@ -112,9 +112,13 @@ def _unfinished(warehouse: Warehouse) -> Iterator[Problem]:
         names = sorted(f"{table} of {database}" for database, table in pending)
         logs = dict.fromkeys(log_to_name(warehouse, database) for database, _ in pending)
         again = (command("snapshot", source=ASK, source_database=log, pipeline=warehouse.pipeline.name) for log in logs)
+        text = f"A snapshot stopped before it had read all of {listed(names, len(names))}, so rows may be missing."
+        bags = {table.name for table in warehouse.pipeline.tables.values() if table.is_bag}
+        if any(table in bags for _, table in pending):
+            text += " Or none has begun: a table with no key needs one after its columns have changed."
         yield Problem(
             True,
-            f"A snapshot stopped before it had read all of {listed(names, len(names))}, so rows may be missing.",
+            text,
             f"Run {' and '.join(again)}, which asks for the source's URL, and writes only what is left.",
             Loss("unfinished-snapshot", as_datetime(max(each.source_time for each in pending.values()))),
             tables=[table for _, table in pending],
