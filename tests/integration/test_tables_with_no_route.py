@@ -17,6 +17,8 @@ OTHERWISE = {
     "beside": "select i.id, b.note from invoices i join addresses a using (id) join addresses b using (country)",
     "lists": "select country as id, string_agg(note, ',') as note from addresses group by 1",
     "through_a_list": "select id, l.note from invoices join lists l using (id)",
+    "unparsed": "select country as id, note from addresses order by 1 using <",
+    "through_unparsed": "select id, u.note from invoices join unparsed u using (id)",
     "through_a_target": "select id, note from everyones",
 }
 

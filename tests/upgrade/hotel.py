@@ -41,7 +41,8 @@ class Hotel(DrivenWarehouse):
     def take_upgrade_steps(self):
         """Do what the changelog tells a user with this project to do before the DAGs run again."""
         self.edit("sql/shop/quiet_bookings.sql", "answers @>", "answers::jsonb @>")
-        self.edit("pipelines/shop.yaml", "  stages:\n", "  stages:\n    shared: true\n")
+        for table in ("countries", "stages"):
+            self.edit("pipelines/shop.yaml", f"  {table}:\n", f"  {table}:\n    shared: true\n")
         succeed(self, "db", "upgrade")
 
     def catch_up(self):

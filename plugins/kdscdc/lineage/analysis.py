@@ -89,6 +89,7 @@ def analyse(text: str, key: Sequence[str], tables: Mapping[str, KnownTable], *, 
         columns=columns,
         paths=tuple(Path(name, (), (), (), widening) for name in widest.reads),
         mixings=(mixings.unchecked(what),) if has_tenants else (),
+        freely_read=frozenset(name for name in widest.reads if not tables[name].tenant_columns),
         not_understood=what,
     )
 
