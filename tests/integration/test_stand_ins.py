@@ -143,3 +143,15 @@ def test_a_snapshot_mends_an_interval_once_the_connector_tells_hours_from_days(s
     shop.cli("snapshot", "--source", source.url)
 
     assert shop.column("select d::text from curated.spans") == ["36:00:00"]
+
+
+def test_xml_is_refused_only_where_its_lost_declaration_would_show(shop):
+    shop.rows("select '<a/>'::xml")
+    tables = {"things": {"key": "id", "columns": {"id": "integer", "x": "xml"}}}
+    uses = {"cast_": "x::text", "serialized": "xmlserialize(content x as text)", "copied": "x", "printed": "concat(x)"}
+    uses |= {"part": "(xpath('/a/text()', x))[1]::text", "tested": "x is document"}
+
+    done = shop.declare(tables, {name: f"select id, {use} as v from things" for name, use in uses.items()})
+
+    written = shop.column("select tablename from pg_tables where schemaname = 'curated' order by 1")
+    assert written == ["copied", "part", "printed", "tested"] and "cast_.sql casts things.x." in done.output

@@ -72,6 +72,13 @@ _TIMETZ = StandIn(
     frozenset({"extract", "overlaps", "time", "timestamptz", EQUALITY, FINE_EXTRACT, JSON, ORDER, TEXT}),
     frozenset({"timezone"}),
 )
+_XML = StandIn(
+    "xml",
+    "is xml, which the log gives as PostgreSQL prints it, mostly without its declaration",
+    "Take its parts with `xpath` or `xmltable`, or write `concat({})` for the printed text",
+    frozenset({EXPLICIT_CAST}),
+    frozenset({"xpath"}),
+)
 _INTERVAL = StandIn(
     "interval",
     "is an interval, and by default Debezium sends 24 hours as it sends one day",
@@ -134,6 +141,8 @@ def _stand_in(connection: Connection, column: ColumnType, modes: Modes) -> Stand
             return _OPAQUE
         case "extension" if is_kept_as_text(connection, column):
             return _OPAQUE
+        case "xml":
+            return _XML
         case "timetz" if not column.is_exact:
             return _TIMETZ
         case "interval" if not column.keeps_hours:

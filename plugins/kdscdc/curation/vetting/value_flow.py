@@ -42,6 +42,7 @@ _CLAUSES |= {"aggorder": ORDER, "orderClause": ORDER, "sortClause": ORDER}
 _RESULT_TYPES = ("aggtype", "funcresulttype", "minmaxtype", "opresulttype", "refrestype", "resulttype", "wintype")
 _FINE_FIELDS = (b"epoch", b"minute", b"minutes", b"second", b"seconds")
 _EXPLICIT, _SUBLINK_PARAMETER, _VALUE_SUBLINKS, _FIRST_OWN_OID = "1", "2", ("4", "6"), 16384
+_XMLSERIALIZE = "6"
 
 Mark = TypeVar("Mark", bound=Hashable)
 
@@ -56,7 +57,7 @@ class Use:
 
     def __str__(self) -> str:
         """The start of a sentence, before the column."""
-        is_a_phrase = self.name in (EQUALITY, FINE_EXTRACT, JSON, ORDER, SUBSCRIPT, TEXT)
+        is_a_phrase = self.name in (EQUALITY, EXPLICIT_CAST, FINE_EXTRACT, JSON, ORDER, SUBSCRIPT, TEXT)
         return self.name if is_a_phrase else f"applies `{self.name}` to"
 
     def may_give(self, kind: str) -> bool:
@@ -179,6 +180,8 @@ class ValueFlow(Generic[Mark]):
             field = node["args"][0]["constvalue"] if name == "extract" else None
             return Use(FINE_EXTRACT if field and field.lower().endswith(_FINE_FIELDS) else name, result)
         if _EXPLICIT in (node["relabelformat"], node["coerceformat"]) and node.kind != "COERCEVIAIO":
+            return Use(EXPLICIT_CAST, result)
+        if node.kind == "XMLEXPR" and node["op"] == _XMLSERIALIZE:
             return Use(EXPLICIT_CAST, result)
         if node.kind == "SUBSCRIPTINGREF" and int(node["refcontainertype"]) == psycopg.postgres.types["jsonb"].oid:
             return Use(SUBSCRIPT, result)
