@@ -13,6 +13,7 @@ from kdscdc.db.runs import Run
 from kdscdc.repair import recounting
 from kdscdc.staging.read_rows import ReadRows
 from kdscdc.staging.rules import tallies
+from kdscdc.staging.store import tombstones
 from tests.support.shop import INVOICES
 from tests.support.slot_shop import slot_shop  # noqa: F401
 
@@ -179,6 +180,17 @@ def test_a_message_in_quarantine_still_counts_once_after_retention(slot_shop):  
     assert shop.value("select count(*) from cdc.tallies") == 0
 
 
+def test_a_deleted_row_leaves_no_digest_after_retention(shop):
+    shop.source.execute("insert into tags values (1, 'x', 1), (1, 'x', 1), (2, 'y', 1)")
+    shop.run("snapshot")
+    shop.source.execute("delete from tags where invoice_id = 2")
+    shop.pull()
+
+    tombstones.empty_some(shop.warehouse, shop.pipeline.tables["tags"], date.today() + timedelta(days=2))
+
+    assert shop.rows("select label, _copy from staging.shop_tags order by 2") == [("x", 1), ("x", 2)]
+
+
 @pytest.mark.parametrize(
     ("migration", "options"), [("drop colour", ["--discard", "tags.colour", "--yes"]), ("rename colour to tint", [])]
 )
@@ -196,6 +208,32 @@ def test_an_upgrade_that_ends_before_the_read_leaves_the_read_due(shop, migratio
 
     assert_equal(shop)
     assert shop.is_healthy()
+
+
+def test_a_change_that_lacks_a_column_is_not_taken_for_that_of_a_row_with_null_there(shop):
+    shop.source.execute("alter table tags add colour text")
+    shop.source.execute("insert into tags values (1, 'x', 1, 'red'), (1, 'x', 1, null)")
+    shop.run("pull"), shop.run("db", "upgrade")
+    shop.source.execute("alter table tags rename colour to tint; delete from tags where tint = 'red'")
+    shop.pull()
+    assert "needs column colour" in shop.cli("quarantine", "list").output and not shop.is_healthy()
+
+    shop.run("pull"), shop.run("db", "upgrade")
+
+    assert shop.column("select tint from curated.kinds") == [None] and shop.is_healthy()
+
+
+def test_pull_takes_the_key_from_a_table_that_has_lost_its_primary_key(slot_shop):  # noqa: F811
+    shop = slot_shop.start(SOURCE + "alter table tags add primary key (invoice_id)", *declared(key="invoice_id"))
+    shop.run("pull")
+    shop.source.execute(
+        "alter table tags drop constraint tags_pkey; alter table invoices drop constraint invoices_pkey"
+    )
+
+    output = shop.run("pull").output
+
+    assert shop.pipeline.tables["tags"].is_bag and "--discard tags" in output
+    assert "invoices: Nothing keeps its key unique" in output
 
 
 def test_pull_and_upgrade_follow_its_columns(shop):

@@ -53,6 +53,8 @@ ACCEPTED = {
     "shared_subquery": "select o.id, c.region from orders o left join lateral (select price from products p "
     "where p.category_id = o.id order by id limit 1) p on true left join customers c on c.id = p.price",
     "union_all": "select id, status from orders union all select id, region from customers",
+    "labelled_union": "select id, 'order'::text as kind from orders union select id, 'customer' from customers "
+    "union select o.id, 'again' from orders as o",
     "walk": "with recursive walk (top, id) as (select id, id from customers union "
     "select w.top, c.id from walk w join customers c on c.referrer_id = w.id) select * from walk",
     "through_shared": "select i.id, j.id as other from items i join products p on p.id = i.product_id "
@@ -63,6 +65,8 @@ REFUSED = {
     "select count(*) from orders": "group by it",
     "select distinct status from orders": "Output `orders.tenant_id`",
     "select status from orders union select region from customers": "as tenant_id",
+    "select status, 'a' as kind from orders union select region, 'b' from customers": "as tenant_id",
+    "select id, 'a' as kind from orders union select id, 'a' from customers": "as tenant_id",
     f"select c.id, count(*) from orders o left join customers c on {CUSTOMER} group by 1": "group by it",
     "select id, rank() over (order by amount) from orders": "to its PARTITION BY",
     "select id, rank() over (partition by customer_id order by amount) from orders": "to its PARTITION BY",

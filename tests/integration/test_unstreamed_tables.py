@@ -54,7 +54,7 @@ def test_the_tables_that_views_read_are_followed_and_the_application_can_write_o
     write(source, "select")
     assert warehouse.cli("db", "upgrade", "--source", url).code == 0
     assert_equal(source, warehouse)
-    read_at = warehouse.rows("select table_name, compared_at from cdc.proofs order by 1")
+    assert warehouse.cli("check", "--source", url).code == 0 and "not streamed" not in warehouse.cli("status").output
 
     write(source, "create table months_2 partition of months for values in (2); insert into months values (2, 2, 3)")
     write(source, "update months set n = n + 1 where account_id = 2; delete from carts; delete from pairs")
@@ -68,10 +68,8 @@ def test_the_tables_that_views_read_are_followed_and_the_application_can_write_o
     assert_equal(source, warehouse)
     assert warehouse.cli("status").code == 0
 
-    assert read_at != (read_at := warehouse.rows("select table_name, compared_at from cdc.proofs order by 1"))
-    assert warehouse.cli("ingest", "--source", url).code == 0
-    assert read_at == warehouse.rows("select table_name, compared_at from cdc.proofs order by 1")
-    assert "is up to date" in warehouse.cli("pull", "--source", url).output
+    source.owner.execute("alter table carts set logged")
+    assert "carts: It can be streamed now" in warehouse.cli("pull", "--source", url).output
 
 
 def test_with_debezium_a_table_with_no_key_is_read_instead_of_streamed(source, database_url):

@@ -27,7 +27,6 @@ from kdscdc.intake.slot import open_slot, slot_queue
 from kdscdc.intake.slot_states import slot_state
 from kdscdc.intake.transport import BatchLimits
 from kdscdc.repair.snapshot import snapshot, update_targets
-from kdscdc.repair.source_watch import written_tables
 from kdscdc.routing.retries import retry_due
 from kdscdc.source.connection import open_source
 from kdscdc.staging.store.layout import current_layouts
@@ -95,12 +94,12 @@ def ingest_slot(
 
 
 def _read_unstreamed(warehouse: Warehouse, source: Connection, spare: Connection) -> None:
-    """Read again the tables that are not streamed, if they have changed."""
+    """Read again the tables that are not streamed. The source's count of their writes may be seconds behind."""
 
     def refuse(reasons: Sequence[str]) -> None:
         raise KdscdcError(" ".join([*reasons, "If the source is right, run `kdscdc snapshot --source URL`."]))
 
-    if tables := written_tables(warehouse, source):
+    if tables := [name for name, table in warehouse.pipeline.tables.items() if not table.is_streamed]:
         choice, run = SourceChoice(tables), Run()
         done = snapshot(warehouse, source, choice, run, refuse, grace=0, track=track)
         show_report(update_targets(warehouse, choice, done, run, track, [spare]))

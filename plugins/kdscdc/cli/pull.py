@@ -170,6 +170,7 @@ def _for_the_source(catalog: Catalog, pipeline: Pipeline, pulled: Pulled) -> Ite
 def _remarks(pulled: Pulled) -> Iterator[str]:
     yield from noted_choices(pulled.drafts)
     for each in pulled.followed:
+        yield from (f"{each.table.name}: {remark}" for remark in each.remarks)
         for name, earlier in each.reused.items():
             what = f"the column that was {earlier}" if earlier else "a new column of the same name"
             yield f"{each.table.name}.{name} is now {what}. SELECTs go by the name, and so get its values."

@@ -50,7 +50,6 @@ def recount(source: Connection, pair: Pair, read: ReadRows, log: str) -> Recount
         tallies.record_read(warehouse, pair.table, pair.source_database, seen)
     done = _stage_differences(pair, replace(read, point=read_point(warehouse, log, *cutoff)))
     connection.execute("drop table pg_temp.kdscdc_bag", prepare=False)
-    _replay_refused(read)
     return done
 
 
@@ -83,8 +82,11 @@ def _stage_differences(pair: Pair, read: ReadRows) -> Recount:
     return Recount(written, removed, has_unfit_rows)
 
 
-def _replay_refused(read: ReadRows) -> None:
-    """Stage the bag's quarantined messages again. The read has seen each, or has brought the row that it removes."""
+def replay_refused(read: ReadRows) -> None:
+    """Stage a bag's quarantined messages again, once its floor is raised.
+
+    The read has seen each, or has brought the row that it removes.
+    """
     warehouse = read.warehouse
     for reason in get_args(Reason):
         for ids in quarantine.ids_by_batch(warehouse, reason, read.table.name):

@@ -28,7 +28,7 @@ from kdscdc.intake.slot_states import renew_slot
 from kdscdc.progress import Track, untracked
 from kdscdc.repair.first_load import load_table
 from kdscdc.repair.recent_rows import read_recent_rows
-from kdscdc.repair.recounting import recount
+from kdscdc.repair.recounting import recount, replay_refused
 from kdscdc.repair.refresh import prepare_refresh, refresh
 from kdscdc.repair.source_guards import doubts_of_identity, doubts_of_removals
 from kdscdc.repair.source_watch import Watch
@@ -189,6 +189,8 @@ class _Read:
                 self._recount(pair)
             if pair in self._read_whole:
                 self._raise_floor(pair)
+            if pair not in keyed:
+                replay_refused(self._rows[pair])
             logger.info("%s: %d rows written, %d removed", pair, self.done.written[pair], self.done.removed[pair])
 
     @contextmanager

@@ -68,15 +68,6 @@ def look(
     return Looked(located.log, suspects, sorted(unwatched) if warehouse.source_databases() else [])
 
 
-def written_tables(warehouse: Warehouse, source: Connection) -> list[str]:
-    """The tables that are not streamed, and have changed since they were last read."""
-    if not (unstreamed := [name for name, table in warehouse.pipeline.tables.items() if not table.is_streamed]):
-        return []
-    _CatalogLook(warehouse, source, locate_tables(warehouse, source, None)).judge(unstreamed)
-    suspects = {each.table for each in watched_tables.suspect_tables(warehouse)}
-    return [name for name in unstreamed if name in suspects]
-
-
 def comparable(warehouse: Warehouse, source: Connection, suspects: Sequence[SuspectTable]) -> list[SuspectTable]:
     """The suspect tables that the source still has, in a shape that fits their declaration."""
     fitting = set()

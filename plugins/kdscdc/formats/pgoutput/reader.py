@@ -125,15 +125,20 @@ class _RowReader:
         return None if flaws else key
 
     def with_bag_key(self, row: SentRow) -> SentRow:
-        """The row, followed by the key of its first copy."""
-        texts = (None if place is None else row.texts[place] for place in self._content_places)
+        """The row, followed by the key of its first copy. No column may be `lacking`."""
+        texts = (row.texts[place] for place in self._content_places)
         content = content_of(None if text is None else text.encode("latin-1") for text in texts)
         return msgspec.structs.replace(row, texts=[*row.texts, content, "1"])
 
     @functools.cached_property
-    def _content_places(self) -> list[int | None]:
+    def lacking(self) -> list[str]:
+        """The declared columns that were not sent."""
+        return [name for name, column in zip(self._shape.columns, self._columns, strict=True) if not column]
+
+    @functools.cached_property
+    def _content_places(self) -> list[int]:
         sent = dict(zip(self._shape.columns, self._columns, strict=True))
-        return [column[0] if (column := sent[name]) else None for name in sorted(sent.keys() - BAG_KEY.keys())]
+        return [column[0] for name in sorted(sent.keys() - BAG_KEY.keys()) if (column := sent[name])]
 
     def may_differ_in_key(self, old: SentRow, new: SentRow) -> bool:
         places = (column[0] for column in self._columns[: self._shape.key_size] if column)
@@ -263,27 +268,33 @@ class _BagChangeReader(_ChangeReader):
     """Makes the events of a bag. Each adds a copy of a row or removes one, and an update does both."""
 
     def _of_writes(self, changes: list[_SentChange]) -> list[Event]:
-        updates = [each for each in changes if each.op == "u"]
-        removals = {event.arrival: event for event in self._of_deletes(updates)}
-        additions = [
-            _SentChange(each.arrival, "c", each.stamp, [self._rows.with_bag_key(_new_row(each))])
-            for each in changes
-            if each.op == "c" or each.arrival in removals
-        ]
+        changes = self._with_whole_rows(changes)
+        removals = {event.arrival: event for event in self._of_deletes([each for each in changes if each.op == "u"])}
         events: list[Event] = []
-        for addition in super()._of_writes(additions):
+        for addition in super()._of_writes([self._of_copy(each, "c", _new_row(each)) for each in changes]):
             events += filter(None, [removals.get(addition.arrival), addition])
         return events
 
     def _of_deletes(self, changes: list[_SentChange]) -> list[Event]:
-        removals = []
-        for each in changes:
-            if each.rows[0].letter == b"O":
-                removals.append(_SentChange(each.arrival, "d", each.stamp, [self._rows.with_bag_key(each.rows[0])]))
+        return super()._of_deletes([self._of_copy(each, "d", each.rows[0]) for each in self._with_whole_rows(changes)])
+
+    def _of_copy(self, change: _SentChange, op: str, row: SentRow) -> _SentChange:
+        return _SentChange(change.arrival, op, change.stamp, [self._rows.with_bag_key(row)])
+
+    def _with_whole_rows(self, changes: list[_SentChange]) -> list[_SentChange]:
+        """The changes that have every value of their rows. The others are refused, since they may mean another row."""
+        whole = []
+        for change in changes:
+            if lacking := self._rows.lacking:
+                need = f"column {lacking[0]} in each change. Run `kdscdc pull`, and then `kdscdc db upgrade --source`"
+            elif change.op != "c" and change.rows[0].letter != b"O":
+                need = "REPLICA IDENTITY FULL at the source"
             else:
-                cause = f"Table {self._shape.name} has no key, so it needs REPLICA IDENTITY FULL at the source."
-                self._refuse_keyless(each, RefusedError("unsupported", cause))
-        return super()._of_deletes(removals)
+                whole.append(change)
+                continue
+            cause = f"Table {self._shape.name} has no key, so it needs {need}."
+            self._refuse_keyless(change, RefusedError("unsupported", cause))
+        return whole
 
     def _hiding(self, change: _SentChange, refusal: RefusedError) -> list[Event]:
         """Nothing can be hidden, since only a whole row has a key."""

@@ -73,7 +73,9 @@ class TenantColumns:
         if isinstance(node, exp.SetOperation) and isinstance(both := block.sources[0], Derived):
             merges_rows = node.args.get("distinct") or both.operation != "union"
             kinds = {kind for kind, _ in self._signs.of(both)}
-            if name and (len(both.branches) < 2 or (merges_rows and not (linked or self._signs.rely_on(kinds)))):
+            if name and len(both.branches) < 2:
+                raise NoTenantError
+            if name and merges_rows and not (linked or self._signs.rely_on(kinds) or self._keeps_tenants_apart(block)):
                 raise NoTenantError
             # A shared row would no longer equal a tenant's.
             is_parted = merges_rows and any(map(gives_shared_rows, both.branches))
@@ -85,6 +87,24 @@ class TenantColumns:
             yield from self._editing_select(block, node, [without_cast(block.outputs[each]) for each in linked], name)
         elif name:
             raise NoTenantError
+
+    def _keeps_tenants_apart(self, union: Block) -> bool:
+        """Whether each branch has labels of its own, such as `'invoice' as kind`, and outputs that tell the tenant."""
+        branches = self._united(union)
+        selects = [self._bound.queries[each] for each in branches]
+        if not all(isinstance(each, exp.Select) and not each.is_star for each in selects):
+            return False
+        columns = zip(*(map(_label, each.expressions) for each in selects), strict=False)
+        labels = set(zip(*(column for column in columns if None not in column), strict=True))
+        return len(labels) == len(branches) and all(
+            self._signs.tell_the_tenant(each, each.outputs) for each in branches
+        )
+
+    def _united(self, block: Block) -> list[Block]:
+        """The branches of a UNION, and of those in it."""
+        if isinstance(self._bound.queries[block], exp.Union) and isinstance(both := block.sources[0], Derived):
+            return [each for branch in both.branches for each in self._united(branch)]
+        return [block]
 
     def _editing_select(self, block: Block, select: exp.Select, linked: list[Term], name: str | None) -> Iterator[Edit]:
         def has_one_tenant(terms: Collection[Term]) -> bool:
@@ -185,6 +205,14 @@ class TenantColumns:
         }
         bare = (each for each in self._bound.tree.find_all(exp.Column) if not (each.table or each.is_star))
         return all(id(each.parent_select) in over_tables for each in bare if name_of(each.this) == TENANT_ID)
+
+
+def _label(output: exp.Expr) -> str | None:
+    """The text of an output that is a constant of type text."""
+    value = output.unalias()
+    if isinstance(value, exp.Cast) and value.to.is_type("text"):
+        value = value.this
+    return value.name if value.is_string else None
 
 
 def _column(source: Source, name: str, edits: tuple[Edit, ...] = ()) -> Tenant:

@@ -35,6 +35,7 @@ class Followed:
     passed_over: list[str] = field(default_factory=list)
     """The columns that the user had left out, and that stay out."""
     is_rerouted: bool = False
+    remarks: list[str] = field(default_factory=list)
     reused: dict[str, str] = field(default_factory=dict)
     """The declared names that another column has taken, with that column's earlier name if it had one."""
 
@@ -151,13 +152,23 @@ def follow_key(planner: Planner, followed: Followed, seen: SeenTable | None, is_
         return None if is_whole else fresh
     if fresh.why_not_streamed and followed.table.is_streamed:
         return None if is_whole else fresh.why_not_streamed
-    if not fresh.key and (is_whole or is_parent or followed.table.history or followed.table.has_ledger):
+    # A key that was never the primary one may be the user's own choice.
+    needs_key = is_parent or followed.table.history or followed.table.has_ledger
+    if not fresh.key and (needs_key or (is_whole and not was_primary)):
         return None if is_whole else "the source has no other, which a parent, a history and versions need"
     if fresh.key != draft.key and set(fresh.key).isdisjoint(draft.excluded):
         draft.keys = [fresh.key]
         followed.new += [name for name in fresh.key if name not in draft.columns]
         draft.columns = {name: fresh.columns[name] for name in fresh.key} | draft.columns
     return None
+
+
+def note_what_a_person_must_mend(planner: Planner, followed: Followed) -> None:
+    draft, found = followed.draft, followed.draft.source
+    if draft.key and not any(set(each.columns) <= set(draft.key) for each in found.unique_keys):
+        followed.remarks.append("Nothing keeps its key unique. `kdscdc check --source` says what to do.")
+    if draft.why_not_streamed and not isinstance(fresh := draft_table(planner, found, followed.exact), str):
+        followed.remarks += [] if fresh.why_not_streamed else ["It can be streamed now. Take `streamed: false` out."]
 
 
 def finish_columns(planner: Planner, followed: Followed, is_parent: bool) -> None:

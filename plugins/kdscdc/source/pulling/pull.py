@@ -28,6 +28,7 @@ from kdscdc.source.pulling.declared_tables import (
     follow_key,
     follow_reused_names,
     follow_types,
+    note_what_a_person_must_mend,
 )
 from kdscdc.source.pulling.enums import follow_enums
 from kdscdc.source.pulling.successors import Numbers, Successors
@@ -86,6 +87,7 @@ def pull_pipeline(
         follow_types(planner, pipeline, each)
         if why := follow_key(planner, each, seen[each.table], is_parent=bool(each.table.relation)):
             raise KdscdcError(f"Nothing was changed. Table {each.table.name} has lost its key, and {why}.")
+        note_what_a_person_must_mend(planner, each)
 
     wanted |= set(filter(census.is_new, undeclared))
     tried = draft_tables(planner, undeclared, exact, asked=named_one_by_one([*places.values(), *undeclared], chosen))
