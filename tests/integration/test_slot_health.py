@@ -7,11 +7,15 @@ import psycopg2
 import psycopg2.extras
 import pytest
 
+from kdscdc.db.runs import Run
 from kdscdc.inspection.health import slots
+from kdscdc.intake.landing import land
+from kdscdc.intake.transport import BatchLimits
 from kdscdc.settings import shipped_project
 from tests.support.dag_runs import DagRuns
 from tests.support.slot_shop import slot_shop  # noqa: F401
 from tests.support.source import PASSWORD
+from tests.support.stack import eventually
 
 TAKE_ALL = "pg_logical_slot_get_binary_changes(%s, null, null, 'proto_version', '1', 'publication_names', 'shop')"
 
@@ -98,6 +102,29 @@ def test_slot_that_someone_else_is_reading_is_refused(shop, monkeypatch):
     finally:
         other.close()
     assert_follows_again(shop)
+
+
+def test_reader_that_ends_inside_a_transaction_after_a_quiet_stretch_is_not_taken_for_someone_else(shop):
+    shop.pull()
+    execute = shop.source.execute
+
+    def has_passed(column, lsn):
+        query = f"select from pg_stat_replication where usename = %s and {column} >= %s::pg_lsn"
+        return execute(query, shop.slot, lsn).rowcount
+
+    with shop.opened() as slot:
+        execute("create table other as select generate_series(1, 1000)")
+        [(quiet,)] = execute("select pg_current_wal_flush_lsn()")
+        waits = "select from pg_stat_activity where usename = %s and wait_event ilike 'WalSenderWaitForWal'"
+        eventually(lambda: has_passed("sent_lsn", quiet) and execute(waits, shop.slot).rowcount)
+        execute("insert into invoices select n, 7, 'large' from generate_series(10, 20) as n")
+        land(shop.warehouse, slot.queue, slot.receive(BatchLimits(messages=3)), Run())
+        slot.acknowledge()
+        eventually(lambda: has_passed("flush_lsn", quiet))
+    shop.pull()
+
+    assert shop.value("select skipped_at from cdc.slots") is None
+    assert shop.is_equal() and shop.is_healthy()
 
 
 def test_snapshot_makes_no_slot_where_the_pipeline_only_had_a_temporary_one(slot_shop):  # noqa: F811

@@ -22,6 +22,8 @@ from kdscdc.db.connection import Connection
 from kdscdc.db.locks import locked
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.errors import KdscdcError, UnreachableError
+from kdscdc.events.refusals import RefusedError
+from kdscdc.formats.pgoutput.messages import split_message
 from kdscdc.formats.pgoutput.stream import Stream
 from kdscdc.intake import slot_states
 from kdscdc.intake.transport import BatchLimits
@@ -83,8 +85,8 @@ class SlotTransport:
         self._stream = Stream(source.info.dbname, built_in_types(), money_scale)
         with _slot_errors(self._name):
             self._started_at = self._start(str(file.publication), temporary)
-        self._read = self._taken = self._confirmed = self._started_at
-        """How far in the log whole transactions have been read, been given out by `receive`, and been confirmed."""
+        self._read = self._taken = self._announced = self._started_at
+        """How far in the log whole transactions have been read, been given out by `receive`, and been announced."""
         self._last: int | None = None
         """Where the backlog ends, after `stop_at_present`."""
         self._is_split = False
@@ -117,6 +119,7 @@ class SlotTransport:
         present, stream = self._last or end_of_log(self._source), self._stream
         with self._using():
             end = self._read_batch(limits, present)
+        self._pass_quiet_stretch()
         if end == "full" and not stream.whole:
             count, self._is_split = len(stream.messages), True
         else:
@@ -199,12 +202,22 @@ class SlotTransport:
 
     def _confirm(self) -> None:
         """Confirm what is stored. Even if that is nothing new, it is a sign of life."""
-        if self._taken > self._confirmed:
-            # The warehouse hears first. A slot that is further on than it knows has been read by someone else.
-            slot_states.advance(self._warehouse, self._taken)
-            self._confirmed = self._taken
+        self._announce(self._taken)
         with self._using():
             self._cursor.send_feedback(write_lsn=self._taken, flush_lsn=self._taken, force=True)
+
+    def _pass_quiet_stretch(self) -> None:
+        """Announce the log up to the first commit that is not stored. psycopg2 confirms that with its next answer."""
+        if self._stream.messages:
+            with suppress(RefusedError):
+                stamp, _ = split_message(self._stream.messages[0])
+                self._announce(stamp.commit_lsn)
+
+    def _announce(self, position: int) -> None:
+        """Tell the warehouse before the slot. One that is further on than it knows has been read by someone else."""
+        if position > self._announced:
+            slot_states.advance(self._warehouse, position)
+            self._announced = position
 
     def _look(self) -> None:
         self._looked_at = time.monotonic()
