@@ -4,7 +4,7 @@
     COMMIT_LSN COMMIT_TIME SEND_TIME TRANSACTION LSN REPEAT
     the server's Insert, Update or Delete, or a T for a truncate
 
-The times are the source's, in microseconds since 1970.
+The times are in microseconds since 1970. The commit's is by the source's clock, and the send time by the reader's.
 """
 
 import struct
