@@ -59,6 +59,13 @@ def assert_follows_again(shop):
     assert shop.is_healthy(), status(shop)
 
 
+def test_a_value_that_a_change_lacks_is_unhealthy_at_once(shop):
+    shop.source.execute("alter table invoices rename note to remark; update invoices set account = 8")
+    shop.pull()
+
+    assert "lack a column's value" in shop.cli("status").output and not shop.is_healthy()
+
+
 def test_status_shows_the_held_log_and_is_unhealthy_when_that_is_much(shop, monkeypatch):
     shop.source.execute("create table other as select repeat('x', 1000) from generate_series(1, 3000)")
     shop.run("check")

@@ -60,6 +60,6 @@ def report_differences(warehouse: Warehouse, source: str, choice: SourceChoice, 
     tables = [each.table.name for each in pairing.pairs]
     if waiting := unresolved.count_since(warehouse, started, tables, choice.tenants):
         say(
-            f"The targets differ from the source by {waiting} rows that had no tenant before this began, and have none."
+            f"The targets differ from the source by {waiting} rows that still have no tenant. `kdscdc status` says why."
         )
     return bool(rows or waiting)

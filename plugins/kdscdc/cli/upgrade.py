@@ -78,7 +78,7 @@ def upgrade(
 
 def _upgrade(project: Project, discard: Sequence[str]) -> Project:
     project = replace(project, pipelines=upgrading.upgrade(database_url(), project.pipelines, discard))
-    say(f"The warehouse is up to date{', but for what is stopped' if left_out(project) else ''}.")
+    say(f"The warehouse now matches the declarations{', but for what is stopped' if left_out(project) else ''}.")
     return project
 
 

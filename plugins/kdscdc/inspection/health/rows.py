@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kdscdc.db import locks
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.tables import Table
 from kdscdc.inspection.commands import ASK, command
@@ -80,14 +81,18 @@ def _rewritten(warehouse: Warehouse, flawed: Flawed) -> Problem:
     return Problem(
         True,
         f"Rows of {flawed.table} that must be read again: {flawed.rows:,} ({listed(flawed.examples, flawed.rows)}). "
-        f"Their {', '.join(flawed.were_jsonb)} was stored as jsonb, and lacks the source's spacing and order of keys. "
-        + (f"Some have no value for {others}. " if others else "")
-        + f"Landing no longer reaches {flawed.beyond_landing:,} of them.",
+        f"Their {', '.join(flawed.were_jsonb)} was stored as jsonb, and lacks the source's spacing and order of keys."
+        + (f" Some have no value for {others}." if others else "")
+        + _beyond_replay(flawed),
         f"Run {command('replay --reread', pipeline=warehouse.pipeline.name)}, which also corrects a history. "
         f"For the rest, {snapshot_remedy(warehouse, warehouse.pipeline.tables[flawed.table])}",
         Loss(missing_values_loss(flawed.table), flawed.newest),
         tables=[flawed.table],
     )
+
+
+def _beyond_replay(flawed: Flawed) -> str:
+    return f" Landing no longer reaches {flawed.beyond_landing:,} of them." if flawed.beyond_landing else ""
 
 
 def _pull_or(warehouse: Warehouse) -> str:
@@ -96,13 +101,21 @@ def _pull_or(warehouse: Warehouse) -> str:
     return f"After a migration of a PostgreSQL source, run {pull}, and then the upgrade that it names. Or by hand: "
 
 
+def _may_come_late(warehouse: Warehouse) -> bool:
+    """Whether an older event or a snapshot may yet bring a value. A slot sends its changes in order."""
+    pipeline = warehouse.pipeline
+    if all(queue.transport == "postgres" for queue in pipeline.file.queues.values()):
+        return locks.is_held(warehouse.connection, locks.snapshot_lock(pipeline.name))
+    return polled_within(warehouse, _REORDER_SECONDS)
+
+
 def _lacking(warehouse: Warehouse, flawed: Flawed) -> Problem:
-    may_still_come = flawed.oldest_seconds < _REORDER_SECONDS and polled_within(warehouse, _REORDER_SECONDS)
+    may_still_come = flawed.oldest_seconds < _REORDER_SECONDS and _may_come_late(warehouse)
     return Problem(
         not may_still_come,
         f"Rows of {flawed.table} that lack a column's value: {flawed.rows:,} ({listed(flawed.examples, flawed.rows)}). "
-        f"No event has given their {', '.join(flawed.columns) or 'value'}, which is null for now. "
-        f"Landing no longer reaches {flawed.beyond_landing:,} of them.",
+        f"No event has given their {', '.join(flawed.columns) or 'value'}, which is null for now."
+        + _beyond_replay(flawed),
         f"{_pull_or(warehouse)}if the source dropped the column, or generates it, take it out of the declaration. "
         "If it was renamed, declare the new name with `former_names`. "
         f"After that, or if the column is new, run {_upgrade_and_replay(warehouse)}. "

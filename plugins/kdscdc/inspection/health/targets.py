@@ -32,7 +32,7 @@ def stale_remedy(pipeline: Pipeline, target: Target | None, stale: Collection[Ta
 def set_aside_remedy(target: Target, cause: str = "") -> str:
     refresh = command("refresh", target=target.name, pipeline=target.pipeline)
     if is_of_the_table(cause):
-        return f"That is none of kdscdc's. Drop or change it, and run {refresh}."
+        return f"Someone else put that there. Drop or change it, and run {refresh}."
     return f"Mend the rows at the source, and they return by themselves. Or mend {target.file.name}, and run {refresh}."
 
 

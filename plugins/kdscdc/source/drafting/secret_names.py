@@ -25,7 +25,7 @@ _SECRET = re.compile(
     rf"""
     (?: ^ | .*[ ] )
     (?: pass(?:word|wd|phrase|code)s? | pwd | ^pass | (?:{_SECRET_PASSES})[ ]?(?:pass|pw)
-      | secrets? | credentials? | salt
+      | secrets? | credentials? | salt | ^cookies? | (?:auth|session)[ ]cookies?
       | t?otp | jwt | cv[vc]2? | (?:api|secret|private)keys? | password(?:hash|salt)
       | (?:{_SECRET_TOKENS})[ ]?tokens? | token | ^tokens | secret[ ]key[ ]base | code[ ]verifier
       | (?:activation|confirmation|remember|reset|session|unlock)(?=[ ]digest) | session[ ]data

@@ -166,7 +166,7 @@ def follow_key(planner: Planner, followed: Followed, seen: SeenTable | None, is_
 def note_what_a_person_must_mend(planner: Planner, followed: Followed) -> None:
     draft, found = followed.draft, followed.draft.source
     if draft.key and not any(set(each.columns) <= set(draft.key) for each in found.unique_keys):
-        followed.remarks.append("Nothing keeps its key unique. `kdscdc check --source` says what to do.")
+        followed.remarks.append("Nothing keeps its key unique. `kdscdc check --source URL` says what to do.")
     if draft.why_not_streamed and not isinstance(fresh := draft_table(planner, found, followed.exact), str):
         followed.remarks += [] if fresh.why_not_streamed else ["It can be streamed now. Take `streamed: false` out."]
 

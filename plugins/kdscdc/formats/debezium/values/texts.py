@@ -73,8 +73,9 @@ def enum_decoder(column: ColumnType, read_text: Decoder) -> Decoder:
         label = read_text(value)
         if label not in labels and label is not Gap.UNCHANGED:
             raise UnsupportedValueError(
-                "its enum has no such label: add the label to the pipeline's `enums`, at the place that it has at the "
-                "source (`kdscdc check --source` shows it), and run `kdscdc db upgrade`"
+                "its enum has no such label. For a PostgreSQL source, run `kdscdc pull --source -`, and then the "
+                "upgrade that it names. Or add the label to the pipeline's `enums`, at the place that it has at the "
+                "source, and run `kdscdc db upgrade`"
             )
         return label
 
