@@ -309,7 +309,7 @@ def test_row_that_has_no_tenant_fails_the_comparison_until_it_has_one(shop, sour
     shop.ingest(source.invoice(1), source.line(1, invoice_id=9))
 
     done = verify(shop, source)
-    assert (done.code, "by 1 rows that had no tenant" in done.output) == (1, True)
+    assert (done.code, "by 1 rows that still have no tenant" in done.output) == (1, True)
     assert "has no tenant for 9" in shop.cli("trace", 1).output and "tore" not in shop.cli("trace", 1).output
     assert verify(shop, source, "--tenant", 7).code == 0
 
