@@ -76,7 +76,7 @@ def parts(scale: float, queries: list[int] | None = None) -> dict[str, Callable[
         "sqs_intake": _sqs_intake,
         "latency": lambda _: latency.measure(),
         "backlog": lambda _: backlog.measure(int(1_000_000 * scale)),
-        "memory": lambda postgres: memory.measure(postgres, int(1_000_000 * scale)),
+        "memory": lambda postgres: memory.measure(postgres, max(int(1_000_000 * scale), 30_000)),
         "catalog": lambda postgres: _catalog(postgres, int(50_000 * scale)),
         "first_load": lambda postgres: first_load.measure(postgres, int(2_000_000 * scale)),
         "source": lambda postgres: source.measure(postgres, int(2_000_000 * scale)),

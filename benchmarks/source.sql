@@ -24,6 +24,7 @@ from generate_series(0, :rows / 19 * 6) as n;
 
 insert into item_bumps
 select
-    pg_temp.guid('bump', n), pg_temp.guid('item', n * 3 / 5), 'grill', (array['started', 'ready'])[n % 2 + 1],
+    pg_temp.guid('bump', n), pg_temp.guid('item', least(n * 3 / 5, :rows / 19 * 6)), 'grill',
+    (array['started', 'ready'])[n % 2 + 1],
     timestamptz '2026-01-01' + n * interval '12 s'
 from generate_series(0, :rows - :rows / 19 * 9 - 4) as n;
