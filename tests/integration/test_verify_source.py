@@ -44,7 +44,7 @@ VALUES = [
     ("price[]", "numeric(8, 2)[]", "'{0.15}'", ["Dw=="], "null"),
     ("money", "numeric(19, 2)", "0.15", "Dw==", "0.16"),
     ("smallint", "bigint", "5", 5, "6"),
-    ("bigint[]", "integer[]", "'[0:1]={1,2}'", [1, 2], "'{2,1}'"),
+    ("bigint[]", "integer[]", "'{1,2}'", [1, 2], "'{2,1}'"),
     ("integer[]", "jsonb", "'{1,2}'", [1, 2], "'{2,1}'"),
     ("bytea", "bytea", "'\\x00ff'", "AP8=", "'\\x00'"),
     ("bit(3)", "bit(3)", "'101'", "BQ==", "'100'"),
@@ -114,6 +114,30 @@ def test_values_equal_the_streams_in_every_type_and_a_change_of_any_is_found(sho
     monkeypatch.delattr(ReadRows, "write")  # A first load must take every type the quick way.
     assert shop.cli("snapshot", "--source", source.url).code == 0
     assert verify(shop, source).code == 0
+
+
+@pytest.mark.parametrize(("kind", "sent"), [("integer[]", [1]), ("numeric[]", [{"scale": 0, "value": "AQ=="}])])
+def test_an_arrays_lower_bound_that_the_stream_drops_is_found_and_repaired(shop, source, kind, sent):
+    source.execute(f"create table things (id int primary key, sizes {kind})")
+    shop.declare({"things": {"key": "id", "columns": {"id": "integer", "sizes": kind}}})
+    message = json.loads(source.change("things", "c", {"id": 1, "sizes": "[0:0]={1}"}))
+    shop.ingest(json.dumps(message | {"after": {"id": 1, "sizes": sent}}).encode())
+
+    output = verify(shop, source).output
+    assert "1 (other values)" in output and "No drift" not in output
+
+    assert shop.cli("snapshot", "--source", source.url).code == 0
+    assert (shop.value("select sizes[0] from staging.shop_things"), verify(shop, source).code) == (1, 0)
+
+
+@pytest.mark.parametrize(("value", "code"), [("{1,2}", 0), ("{}", 0), ("[0:1]={1,2}", 1), ("{{1},{2}}", 1)])
+def test_an_array_that_would_lose_its_bounds_as_it_is_converted_does_not_fit(shop, source, value, code):
+    source.execute(f"create table things (id int primary key, sizes real[]); insert into things values (1, '{value}')")
+    shop.declare({"things": {"key": "id", "columns": {"id": "integer", "sizes": "double precision[]"}}})
+
+    done = shop.cli("snapshot", "--source", source.url)
+
+    assert (done.code, shop.is_healthy()) == (code, not code), done.output
 
 
 def test_differing_keys_are_named_and_unhealthy_until_repaired(shop, source):
@@ -310,6 +334,7 @@ def test_row_that_has_no_tenant_fails_the_comparison_until_it_has_one(shop, sour
 
     done = verify(shop, source)
     assert (done.code, "by 1 rows that still have no tenant" in done.output) == (1, True)
+    assert "No drift" not in done.output
     assert "has no tenant for 9" in shop.cli("trace", 1).output and "tore" not in shop.cli("trace", 1).output
     assert verify(shop, source, "--tenant", 7).code == 0
 

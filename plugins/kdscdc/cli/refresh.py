@@ -55,7 +55,7 @@ def _require_all(project: Project, named: list[str] | None, done: str) -> None:
         raise KdscdcError(f"What is stopped was not {done}. `kdscdc check` lists the mistakes.")
 
 
-def report_drift(targets: Chosen, selection: Selection) -> bool:
+def report_drift(targets: Chosen, selection: Selection, all_clear: str = "No drift.") -> bool:
     """Print what drifted, and return whether anything is wrong. A recompute cannot see what staging lacks."""
     warehouses = dict.fromkeys(warehouse for warehouse, _ in targets)
     require_known(warehouses, selection.tenants)
@@ -76,7 +76,7 @@ def report_drift(targets: Chosen, selection: Selection) -> bool:
     if rows:
         say(f"{rows} rows drifted. `kdscdc refresh` repairs them.")
     elif not (problems or not_compared):
-        say("No drift.")
+        say(all_clear)
     if waiting:
         say(f"{waiting} rows differ only because their change is still pending.")
     if unresolved := sum(each.rows for status in statuses.values() for each in status.unresolved):
@@ -111,7 +111,8 @@ def verify(
     )
     with connected() as connection:
         differs = source and compared and report_differences(Warehouse(connection, compared), source, choice, grace)
-        drifted = report_drift(_on(connection, targets), selection)
+        all_clear = "The outputs equal staging, but not the source." if differs else "No drift."
+        drifted = report_drift(_on(connection, targets), selection, all_clear)
     if not source:
         say("The outputs were compared with staging only. To compare staging with the source, give --source URL.")
     _require_all(project, target, "compared")

@@ -74,7 +74,9 @@ def convert(column: str, source: SourceType, declared: ColumnType) -> Conversion
         return Conversion(f"case when {fits or 'true'} then {column}::{declared} end", fits)
     if declared.kind == "money":
         return Conversion(f"case when {fits} then {column}::{MONEY_AS_NUMBER}[] end", fits)
-    return Conversion(_each(column, lambda _: element.value), fits)
+    # An array that is put together again has one dimension, which is counted from 1.
+    is_flat = f"coalesce(array_dims({column}) = '[1:' || cardinality({column}) || ']', true)"
+    return Conversion(_each(column, lambda _: element.value), f"({is_flat} and {fits})" if fits else is_flat)
 
 
 def _convert(column: str, source: SourceType, declared: ColumnType) -> Conversion:
@@ -148,8 +150,8 @@ def comparable(value: str, declared: ColumnType) -> str:
     if declared.array:
         element = replace(declared, array=False)
         if comparable("_element", element) == "_element":
-            return f"({value})[:]"  # The stream drops an array's lower bound.
-        return _each(value, lambda each: comparable(each, element))
+            return value
+        return f"row(array_dims({value}), {_each(value, lambda each: comparable(each, element))})"
     if declared.kind == "numeric" and not (declared.precision or declared.is_exact):
         return f"trim_scale({value})"
     if declared.kind == "interval" and not declared.keeps_hours:
@@ -165,6 +167,17 @@ def as_text(value: str, declared: ColumnType) -> str:
     if declared.family in _READS or declared.array:
         return f"({value})::text"
     return f"case when num_nulls({value}) = 0 then concat({value}) end"
+
+
+def as_a_slot_prints(column: str, source: SourceType) -> str:
+    """A source's value, to be printed as its slot does. Only money differs, since a slot ignores the locale."""
+    if source.name != "money":
+        return column
+    if source.array:
+        return _each(column, lambda each: as_a_slot_prints(each, replace(source, array=False)))
+    hundredths = f"abs({column}::numeric) * 10::numeric ^ scale({column}::numeric)"
+    sign = f"case when {column}::numeric < 0 then '-$' else '$' end"
+    return f"({sign} || to_char({hundredths} / 100, 'FM99,999,999,999,999,990.00'))"
 
 
 def binary_type(declared: ColumnType) -> str:

@@ -13,7 +13,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.events.bags import CONTENT, COPY, content_in_sql
 from kdscdc.formats.debezium.values.decoders import MAX_INDEXED_BYTES
 from kdscdc.source.connection import source_errors
-from kdscdc.source.scanning.conversions import Conversion, SourceType, can_convert, convert, key_type
+from kdscdc.source.scanning.conversions import Conversion, SourceType, as_a_slot_prints, can_convert, convert, key_type
 
 _BAG_KEY = {
     CONTENT: (CONTENT, SourceType("uuid", False, "uuid", "uuid")),
@@ -77,7 +77,7 @@ class ScannedTable:
     def _contents(self) -> str:
         values = {column: f"t.{name(self.columns[column][0])}" for column in sorted(self.table.declared_columns)}
         outputs = ", ".join(f"{value} as {name(column)}" for column, value in values.items())
-        content = content_in_sql(values.values())
+        content = content_in_sql(as_a_slot_prints(value, self.columns[column][1]) for column, value in values.items())
         return f"(select t.ctid, {outputs}, {content} as {CONTENT} from {self.found.relation} as t)"
 
     @cached_property
