@@ -2,20 +2,26 @@
 
 import os
 import random
+import subprocess
+import tempfile
 from collections import Counter
+from contextlib import contextmanager
 from datetime import date, timedelta
+from pathlib import Path
 
 import psycopg
 import pytest
 
 from kdscdc import flow
 from kdscdc.db.runs import Run
+from kdscdc.local.postgres import PostgresServer
 from kdscdc.repair import recounting
 from kdscdc.staging.read_rows import ReadRows
 from kdscdc.staging.rules import tallies
 from kdscdc.staging.store import tombstones
+from tests.support.declared_source import source_server
 from tests.support.shop import INVOICES
-from tests.support.slot_shop import slot_shop  # noqa: F401
+from tests.support.slot_shop import shop_with_slot, slot_shop  # noqa: F401
 
 SOURCE = """
 create table invoices (id integer primary key, account integer, note text);
@@ -149,6 +155,59 @@ def test_a_snapshot_mends_copies_that_were_damaged(shop):
 
     assert_equal(shop)
     assert "Staging equals the source" in shop.run("verify").output
+
+
+def test_a_snapshot_of_one_tenant_asks_before_it_removes_most_rows_of_the_others(shop):
+    shop.source.execute("insert into tags select 3, 'x', n from generate_series(1, 30) as n")
+    shop.source.execute("insert into tags values (1, 'x', 1)")
+    shop.run("snapshot")
+    shop.source.execute("delete from tags where invoice_id = 3")
+
+    done = shop.cli("snapshot", "--tenant", 7, "--source", shop.source.url)
+
+    assert (done.code, "lacks 30 of the 31 rows of tags" in done.output) == (1, True)
+    assert shop.value("select count(*) from curated.all_tags") == 31
+
+
+@pytest.fixture(scope="module")
+def server_with_locales(tmp_path_factory):
+    """A source's server that has locales of its own, since the machine may have none."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        Path(folder).chmod(0o755)
+        for each in ("de_DE", "ja_JP"):
+            subprocess.run(["localedef", "-i", each, "-f", "UTF-8", f"{folder}/{each}.UTF-8"], check=True)
+
+        @contextmanager
+        def with_locales(server, as_owner=PostgresServer._as_owner):
+            with as_owner(server) as (path, popen):
+                yield path, popen | {"env": popen["env"] | {"LOCPATH": folder}}
+
+        patch.setattr(PostgresServer, "_as_owner", with_locales)
+        with source_server(tmp_path_factory.mktemp("locales")) as server:
+            patch.undo()
+            yield server
+
+
+@pytest.mark.needs(Path("/usr/share/i18n/locales").is_dir(), "Install the package `locales`.")
+@pytest.mark.parametrize("locale", ["C", "de_DE.UTF-8", "ja_JP.UTF-8"])
+def test_a_row_with_money_is_the_same_row_in_any_locale(server_with_locales, database_url, tmp_path, locale):
+    with shop_with_slot(server_with_locales, database_url, tmp_path) as shop:
+        shop.source.execute(f"alter database {shop.source.name} set lc_monetary = '{locale}'")
+        shop.source.execute(f"set lc_monetary = '{locale}'")
+        tables = "create table fees (amount money, parts money[]); alter table fees replica identity full"
+        fees = {"key": [], "shared": True, "columns": {"amount": "money", "parts": "money[]"}}
+        shop.start(tables, {"fees": fees}, {"amounts": ("select amount from fees", {"key": None})})
+        shop.source.execute(
+            "insert into fees select n, array[n, null] from unnest('{0,0.07,-5,-1234567.5}'::numeric[]::money[]) as n"
+        )
+        shop.source.execute("insert into fees values (null, null), (90000000000000000, '{}'), (12, null)")
+        shop.run("snapshot")
+
+        shop.source.execute("delete from fees where amount is distinct from 12::money")
+        shop.pull()
+
+        assert shop.column("select amount::numeric from curated.amounts") == [12]
+        assert shop.is_healthy()
 
 
 def test_without_the_whole_old_row_a_change_is_refused_and_check_says_what_to_run(shop):

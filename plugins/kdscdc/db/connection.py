@@ -4,7 +4,7 @@ import itertools
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import psycopg
 import tenacity
 from psycopg import errors
+from psycopg.abc import Buffer
 from psycopg.pq import TransactionStatus
 
 from kdscdc.db.poolers import require_own_session
@@ -120,6 +121,15 @@ def planning_once(connection: Connection) -> Iterator[None]:
     connection.execute("set local plan_cache_mode = force_generic_plan")
     yield
     connection.execute("set local plan_cache_mode to default")
+
+
+def copy_blocks(connection: Connection, statement: str, blocks: Iterable[Buffer]) -> int:
+    """Run a COPY FROM STDIN on blocks that are in its format already. Returns the number of rows."""
+    with connection.cursor() as cursor:
+        with cursor.copy(statement) as copy:
+            for block in blocks:
+                copy.write(block)
+        return cursor.rowcount
 
 
 def cursor_name(purpose: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from more_itertools import chunked
 
 from kdscdc.db.bound_rows import CHUNK_ROWS
-from kdscdc.db.connection import Connection
+from kdscdc.db.connection import Connection, copy_blocks
 from kdscdc.db.statements import Statements
 from kdscdc.events.event import TextKey
 from kdscdc.inspection.source_pairs import Pair
@@ -46,9 +46,7 @@ class Suspects:
         if not (ranges := Ranges() if every_key else _differing_ranges(pair)):
             return
         for copied in pair.scan.listed(ranges) if pair.scan else ():
-            with connection.cursor().copy("copy pg_temp.kdscdc_listed from stdin") as copy:
-                for block in copied:
-                    copy.write(block)
+            copy_blocks(connection, "copy pg_temp.kdscdc_listed from stdin", copied)
         [(self.keyless[pair],)] = connection.execute("select count(*) from pg_temp.kdscdc_listed where key is null")
         self._add_unlike_listed(pair, ranges, every_key)
 

@@ -9,19 +9,16 @@ differences are worked out once, and staged in parts.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, get_args
 
-from kdscdc.db.bound_rows import CHUNK_ROWS
-from kdscdc.db.connection import Connection
+from kdscdc.db.connection import Connection, copy_blocks
 from kdscdc.db.statements import Statements
 from kdscdc.events.refusals import Reason
 from kdscdc.inspection.source_pairs import Pair
 from kdscdc.source.connection import source_errors
 from kdscdc.source.scanning.cutoff import take_cutoff, transactions_unseen
-from kdscdc.staging.apply import Pass
-from kdscdc.staging.messages import stage_messages
-from kdscdc.staging.read_rows import STAGED_BYTES, ReadRows, Recounted, read_point
+from kdscdc.staging.messages import stage_quarantined
+from kdscdc.staging.read_rows import ReadRows, Recounted, read_point, rows_a_part
 from kdscdc.staging.records import quarantine
 from kdscdc.staging.rules import tallies
 
@@ -42,9 +39,7 @@ def recount(source: Connection, pair: Pair, read: ReadRows, log: str) -> Recount
     with _one_moment(source, pair):
         unseen, cutoff = transactions_unseen(source), take_cutoff(source, [], 0)
         for copied in pair.scan.rows_of_bag() if pair.scan else ():
-            with connection.cursor().copy("copy pg_temp.kdscdc_bag from stdin") as copy:
-                for block in copied:
-                    copy.write(block)
+            copy_blocks(connection, "copy pg_temp.kdscdc_bag from stdin", copied)
     seen = tallies.BagRead(read.point.position.source_time, cutoff.time + _MILLISECOND, *unseen)
     with warehouse.pipeline_transaction():
         tallies.record_read(warehouse, pair.table, pair.source_database, seen)
@@ -74,7 +69,7 @@ def _stage_differences(pair: Pair, read: ReadRows) -> Recount:
     place = {"pipeline": warehouse.pipeline.name, "table": pair.table.name, "source_database": pair.source_database}
     with warehouse.connection.cursor("differences", withhold=True) as differences:
         differences.execute(_sql("differences", staged=staged, unseen=tallies.unseen_steps()), place)
-        while rows := differences.fetchmany(max(1, min(CHUNK_ROWS, STAGED_BYTES // largest))):
+        while rows := differences.fetchmany(rows_a_part(largest)):
             steps = list(map(Recounted._make, rows))
             read.recount(steps)
             written += sum(each.step or 1 for each in steps if each.step >= 0)
@@ -87,8 +82,6 @@ def replay_refused(read: ReadRows) -> None:
 
     The read has seen each, or has brought the row that it removes.
     """
-    warehouse = read.warehouse
     for reason in get_args(Reason):
-        for ids in quarantine.ids_by_batch(warehouse, reason, read.table.name):
-            messages = partial(quarantine.read_messages, warehouse.connection, ids)
-            stage_messages(warehouse, messages, read.run, Pass.REPLAY)
+        for ids in quarantine.ids_by_batch(read.warehouse, reason, read.table.name):
+            stage_quarantined(read.warehouse, ids, read.run)

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import partial
 from typing import NamedTuple
 
 from kdscdc import flow
@@ -20,7 +19,7 @@ from kdscdc.repair.retention import oldest_kept_day
 from kdscdc.routing.retries import retry_due
 from kdscdc.routing.unresolved import revive_exhausted
 from kdscdc.staging.apply import Pass
-from kdscdc.staging.messages import stage_batches, stage_messages
+from kdscdc.staging.messages import stage_batches, stage_quarantined
 from kdscdc.staging.records import quarantine
 
 
@@ -78,7 +77,7 @@ def replay_quarantined(
         return _retry_exhausted(warehouse, run)
     groups = quarantine.ids_by_batch(warehouse, reason)
     for ids in track(groups, f"Replaying {warehouse.pipeline.name}"):
-        stage_messages(warehouse, partial(quarantine.read_messages, warehouse.connection, ids), run, why)
+        stage_quarantined(warehouse, ids, run, why)
     tried = list(itertools.chain(*groups))
     [(failed,)] = warehouse.execute("select count(*) from cdc.quarantine where id = any(%(ids)s)", ids=tried)
     return Replayed(len(tried), failed)

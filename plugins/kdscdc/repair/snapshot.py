@@ -5,9 +5,10 @@ It keeps no record of its progress. Another run finds by comparison what a kille
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import psycopg
 
@@ -126,6 +127,14 @@ def update_targets(
     return flow.finish(warehouse, run, report)
 
 
+class _Start(Enum):
+    """What staging has of a table when a read begins."""
+
+    EMPTY = auto()
+    MOSTLY_MISSING = auto()
+    FILLED = auto()
+
+
 class _Read:
     """One read of the source, at one position.
 
@@ -143,7 +152,6 @@ class _Read:
         point = self._take_cutoff(pairing.pairs)
         self._position = point.position
         self._rows = {pair: self._rows_at(pair, point) for pair in pairing.pairs}
-        self._read_whole = [pair for pair in pairing.pairs if whole or pair.table.is_bag]
         self._settled: set[Pair] = set()
         """Those that were loaded whole, and of which the source has written no row since the cutoff."""
         self.suspects = Suspects(warehouse.connection, pairing.pairs)
@@ -162,41 +170,57 @@ class _Read:
         with self._pending_floors():
             # A row that is found equal is not written, so an earlier truncate must not come to it afterwards.
             sweep(self._warehouse, self._run)
-            new = [pair for pair in pairs if pair.staged.is_new]
-            reasons = list(
-                doubts_of_identity(self._warehouse, self._pairing.located, self._position, watch.has_taken_over)
-            )
-            keyed = [pair for pair in pairs if not pair.table.is_bag]
-            to_load = [pair for pair in keyed if pair in new or self._is_mostly_missing(pair)]
-            for pair in (pair for pair in pairs if pair not in new):
-                if pair in to_load:
-                    self.suspects.take_staged(pair)
-                elif pair in keyed:
-                    self.suspects.search(pair, every_key=not self.whole)
-                if not watch.explains_removals(pair):
-                    reasons += doubts_of_removals(pair, self.suspects)
-            if reasons:
+            starts = {pair: self._start_of(pair) for pair in pairs}
+            if reasons := list(self._doubts(starts, watch)):
                 ask(reasons)
-        self.done.is_first_load = len(new) == len(pairs)
+        self.done.is_first_load = all(start is _Start.EMPTY for start in starts.values())
         self._claim_names()
         for pair in pairs:
-            if pair in to_load:
-                self._load(pair, pair in new, spare)
-            if pair in keyed:
-                self._repair_suspects(pair)
-                self._read_recent_rows(pair)
+            if pair.table.is_bag:
+                self._read_bag(pair)
             else:
-                self._recount(pair)
-            if pair in self._read_whole:
-                self._raise_floor(pair)
-            if pair not in keyed:
-                replay_refused(self._rows[pair])
+                self._read_keyed(pair, starts[pair], spare)
             logger.info("%s: %d rows written, %d removed", pair, self.done.written[pair], self.done.removed[pair])
+
+    def _start_of(self, pair: Pair) -> _Start:
+        """How much of a table staging has. Unless it is empty or a bag, this also lists its suspects."""
+        if pair.staged.is_new:
+            return _Start.EMPTY
+        if pair.table.is_bag:
+            return _Start.FILLED
+        if self._is_mostly_missing(pair):
+            self.suspects.take_staged(pair)
+            return _Start.MOSTLY_MISSING
+        self.suspects.search(pair, every_key=not self.whole)
+        return _Start.FILLED
+
+    def _doubts(self, starts: Mapping[Pair, _Start], watch: Watch) -> Iterator[str]:
+        yield from doubts_of_identity(self._warehouse, self._pairing.located, self._position, watch.has_taken_over)
+        for pair, start in starts.items():
+            if start is not _Start.EMPTY and not watch.explains_removals(pair):
+                yield from doubts_of_removals(pair, self.suspects)
+
+    def _read_keyed(self, pair: Pair, start: _Start, spare: Sequence[Connection]) -> None:
+        if start is not _Start.FILLED:
+            self._load(pair, start is _Start.EMPTY, spare)
+        self._repair_suspects(pair)
+        self._read_recent_rows(pair)
+        if self.whole:
+            self._raise_floor(pair)
+
+    def _read_bag(self, pair: Pair) -> None:
+        done = recount(self._source, pair, self._rows[pair], self._pairing.located.log)
+        self.done.written[pair], self.done.removed[pair] = done.written, done.removed
+        if done.has_unfit_rows:
+            self.suspects.search(pair)
+        self._raise_floor(pair)
+        replay_refused(self._rows[pair])
 
     @contextmanager
     def _pending_floors(self) -> Iterator[None]:
         """Set pending floors, unless the block fails. One that stays tells `status` of an unfinished read."""
-        warehouse, pairs = self._warehouse, self._read_whole
+        warehouse = self._warehouse
+        pairs = [pair for pair in self._pairing.pairs if self.whole or pair.table.is_bag]
         before = read_floors.stored_floors(warehouse)
         with warehouse.pipeline_transaction():
             for pair in pairs:
@@ -237,12 +261,6 @@ class _Read:
                 self._settled.add(pair)
                 return
         self.suspects.search(pair)
-
-    def _recount(self, pair: Pair) -> None:
-        done = recount(self._source, pair, self._rows[pair], self._pairing.located.log)
-        self.done.written[pair], self.done.removed[pair] = done.written, done.removed
-        if done.has_unfit_rows:
-            self.suspects.search(pair)
 
     def _repair_suspects(self, pair: Pair) -> None:
         for chunk in self.suspects.of(pair):

@@ -1,6 +1,8 @@
 """Signs that a source is not the one that the warehouse follows. Each is a sentence for whoever must decide."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.events.position import Position
@@ -10,6 +12,11 @@ from kdscdc.staging.records.source_databases import source_databases
 from kdscdc.staging.rules.read_floors import servers_read
 
 _FEW_ROWS = 10
+
+
+class _Removals(NamedTuple):
+    gone: int = 0
+    staged: int = 0
 
 
 def doubts_of_identity(
@@ -34,27 +41,28 @@ def doubts_of_identity(
 
 
 def doubts_of_removals(pair: Pair, suspects: Suspects) -> Iterator[str]:
-    gone = _fewer_rows(pair) if pair.table.is_bag else _lacking_keys(pair, suspects)
-    if gone > 0 and _is_much(gone, staged := pair.staged.count()):
+    gone, staged = _fewer_rows(pair) if pair.table.is_bag else _lacking_keys(pair, suspects)
+    if gone > 0 and _is_much(gone, staged):
         yield f"The source lacks {gone:,} of the {staged:,} rows of {pair}. They would be removed."
 
 
-def _fewer_rows(pair: Pair) -> int:
-    """How many rows fewer the source has. A bag's keys say nothing, since they change with its values."""
-    return pair.staged.count() - (pair.scan.count() if pair.scan else 0)
+def _fewer_rows(pair: Pair) -> _Removals:
+    """A bag's keys say nothing, since they change with its values. It is read whole, whichever tenants are chosen."""
+    staged = replace(pair.staged, tenants=()).count()
+    return _Removals(staged - (pair.scan.count() if pair.scan else 0), staged)
 
 
-def _lacking_keys(pair: Pair, suspects: Suspects) -> int:
-    """How many staged keys the source lacks, or 0 if that cannot be much."""
+def _lacking_keys(pair: Pair, suspects: Suspects) -> _Removals:
+    """The staged keys that the source lacks. They are not looked up if they cannot be many."""
     unlisted = sum(each.source_hash is None for chunk in suspects.of(pair) for each in chunk)
-    if not unlisted or not _is_much(unlisted, pair.staged.count()):
-        return 0
+    if not unlisted or not _is_much(unlisted, staged := pair.staged.count()):
+        return _Removals()
     # A tenant's rows may only have moved.
     gone = 0
     for chunk in suspects.of(pair):
         if keys := [each.key for each in chunk if each.source_hash is None]:
             gone += pair.scan.fingerprints(keys).count(None) if pair.scan else len(keys)
-    return gone
+    return _Removals(gone, staged)
 
 
 def _is_much(gone: int, staged: int) -> bool:

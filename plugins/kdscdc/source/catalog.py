@@ -1,6 +1,6 @@
 """What the source's catalog says of its tables. Any role can read it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -117,6 +117,10 @@ class SourceTable:
     def can_be_read_again(self) -> bool:
         """Whether the server counts the writes to all its rows, and so tells when they must be read again."""
         return all(table.kind in "rp" for table in self.family)
+
+    def unique_keys_within(self, columns: Collection[str]) -> list[UniqueKey]:
+        """The keys that keep these columns unique, the best first."""
+        return [each for each in self.unique_keys if set(each.columns) <= set(columns)]
 
     @property
     def descendants(self) -> Iterator["SourceTable"]:

@@ -44,6 +44,11 @@ def stage_batches(warehouse: Warehouse, batch_ids: Sequence[int], run: Run, why:
     return stage_messages(warehouse, read, run, why)
 
 
+def stage_quarantined(warehouse: Warehouse, ids: Sequence[int], run: Run, why: Pass = Pass.REPLAY) -> int:
+    """Stage quarantine's own copies of these messages. Returns how many it still had."""
+    return stage_messages(warehouse, lambda: quarantine.read_messages(warehouse.connection, ids), run, why)
+
+
 @retry_conflicts
 def stage_messages(warehouse: Warehouse, read: Callable[[], list[Landed]], run: Run, why: Pass) -> int:
     """Stage the messages that `read` gives under the pipeline's lock, in one transaction. Returns how many."""

@@ -10,7 +10,7 @@ from psycopg.abc import Buffer
 
 from kdscdc.changes.sets import open_set
 from kdscdc.db.bound_rows import CHUNK_ROWS
-from kdscdc.db.connection import retry_conflicts
+from kdscdc.db.connection import copy_blocks, retry_conflicts
 from kdscdc.db.runs import Run
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
@@ -62,6 +62,11 @@ def read_point(warehouse: Warehouse, log: str, lsn: int, moment: int, taken_at: 
     return ReadPoint(position, msgspec.json.encode({"lsn": lsn}), taken_at or time.monotonic())
 
 
+def rows_a_part(largest_bytes: int) -> int:
+    """How many rows to stage at once, if the largest of them has this size."""
+    return max(1, min(CHUNK_ROWS, STAGED_BYTES // largest_bytes))
+
+
 @dataclass(frozen=True)
 class ReadRows:
     """The rows of one table and source database that one read finds. All have that read's position."""
@@ -80,12 +85,7 @@ class ReadRows:
         """
         connection = self.warehouse.connection
         connection.execute(_sql("create"), prepare=False)
-        with connection.cursor() as cursor:
-            with cursor.copy("copy pg_temp.kdscdc_read from stdin") as copy:
-                for block in copied:
-                    copy.write(block)
-            count = cursor.rowcount
-        if count:
+        if count := copy_blocks(connection, "copy pg_temp.kdscdc_read from stdin", copied):
             self._stage(self._copied_events, Pass.REPAIR if changed else Pass.CONFIRM)
         connection.execute("drop table pg_temp.kdscdc_read", prepare=False)
         return count
@@ -122,7 +122,7 @@ class ReadRows:
         [(largest,)] = connection.execute("select max(octet_length(texts::text)) from pg_temp.kdscdc_read")
         with connection.cursor("read_rows") as rows:
             rows.execute("select unfit, texts from pg_temp.kdscdc_read")
-            while part := rows.fetchmany(max(1, min(CHUNK_ROWS, STAGED_BYTES // largest))):
+            while part := rows.fetchmany(rows_a_part(largest)):
                 yield [self._row_event(set(unfit), values, arrival) for unfit, values in part]
 
     def _row_event(self, unfit: set[int], values: list[str | None], arrival: int) -> Event:

@@ -286,7 +286,7 @@ def _register(table: CuratedTable, found: registry.Registration | None, is_refus
         clocks.start(connection, target)
         steps.drop_steps(connection, target.name)
     if is_stale and registry.mark_unbuilt(warehouse, target) and not is_shadow(target.name):
-        logger.warning("Target %s is stale, and will be rebuilt", target.name)
+        logger.info("Target %s is new or edited, and will be built", target.name)
     if is_refused:
         registry.begin_trial(connection, target)
 

@@ -269,14 +269,17 @@ class _BagChangeReader(_ChangeReader):
 
     def _of_writes(self, changes: list[_SentChange]) -> list[Event]:
         changes = self._with_whole_rows(changes)
-        removals = {event.arrival: event for event in self._of_deletes([each for each in changes if each.op == "u"])}
+        removals = {event.arrival: event for event in self._removals([each for each in changes if each.op == "u"])}
         events: list[Event] = []
         for addition in super()._of_writes([self._of_copy(each, "c", _new_row(each)) for each in changes]):
             events += filter(None, [removals.get(addition.arrival), addition])
         return events
 
     def _of_deletes(self, changes: list[_SentChange]) -> list[Event]:
-        return super()._of_deletes([self._of_copy(each, "d", each.rows[0]) for each in self._with_whole_rows(changes)])
+        return self._removals(self._with_whole_rows(changes))
+
+    def _removals(self, changes: list[_SentChange]) -> list[Event]:
+        return super()._of_deletes([self._of_copy(each, "d", each.rows[0]) for each in changes])
 
     def _of_copy(self, change: _SentChange, op: str, row: SentRow) -> _SentChange:
         return _SentChange(change.arrival, op, change.stamp, [self._rows.with_bag_key(row)])

@@ -80,7 +80,7 @@ def _check_key(table: Table, found: SourceTable) -> Iterator[Finding]:
     if table.is_bag or not columns.keys() >= set(table.key):
         return
     key, in_sql = {columns[name].name for name in table.key}, ", ".join(columns[name].in_sql for name in table.key)
-    unique = [each for each in found.unique_keys if set(each.columns) <= key]
+    unique = found.unique_keys_within(key)
     if not unique:
         problem = f"Nothing keeps its key ({in_sql}) unique, and equal keys are one row."
     elif unique[0].is_deferrable:

@@ -143,7 +143,7 @@ def follow_key(planner: Planner, followed: Followed, seen: SeenTable | None, is_
     """Give it the source's key, if its own is no longer one. Returns why, if it is left with none."""
     draft, found = followed.draft, followed.draft.source
     is_whole = all(name in followed.at_source for name in followed.table.declared_key)
-    is_unique = is_whole and any(set(each.columns) <= set(draft.key) for each in found.unique_keys)
+    is_unique = is_whole and found.unique_keys_within(draft.key)
     was_primary = bool(seen and seen.primary_key) and _is_same_key(followed.table, seen.primary_key if seen else ())
     # A parent keeps a key that still is one, since its children's links hold it.
     if is_unique and (is_parent or not was_primary or set(SeenTable.of(found).primary_key) in (set(draft.key), set())):
@@ -165,7 +165,7 @@ def follow_key(planner: Planner, followed: Followed, seen: SeenTable | None, is_
 
 def note_what_a_person_must_mend(planner: Planner, followed: Followed) -> None:
     draft, found = followed.draft, followed.draft.source
-    if draft.key and not any(set(each.columns) <= set(draft.key) for each in found.unique_keys):
+    if draft.key and not found.unique_keys_within(draft.key):
         followed.remarks.append("Nothing keeps its key unique. `kdscdc check --source URL` says what to do.")
     if draft.why_not_streamed and not isinstance(fresh := draft_table(planner, found, followed.exact), str):
         followed.remarks += [] if fresh.why_not_streamed else ["It can be streamed now. Take `streamed: false` out."]

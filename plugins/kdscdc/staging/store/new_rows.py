@@ -13,7 +13,7 @@ import psycopg
 from psycopg.abc import Buffer
 
 from kdscdc.changes.sets import open_set
-from kdscdc.db.connection import retry_conflicts
+from kdscdc.db.connection import copy_blocks, retry_conflicts
 from kdscdc.db.statements import Statements
 from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
@@ -56,11 +56,9 @@ class NewRows:
         self._connection.execute(_sql("create", types=types), {}, prepare=False)
         # In the text format, an error would quote its row in PostgreSQL's log.
         statement = "copy pg_temp.kdscdc_copied from stdin (format binary)"
-        with self._refusable(), self._connection.cursor() as cursor:
-            with cursor.copy(statement) as copy:
-                for block in copied:
-                    copy.write(block)
-            self._taken, self._read_until = cursor.rowcount, self._read.point.source_time_now()
+        with self._refusable():
+            self._taken = copy_blocks(self._connection, statement, copied)
+            self._read_until = self._read.point.source_time_now()
 
     def stage(self) -> int:
         """Stage the rows that were taken, in one transaction. Returns how many rows staging has gained."""
