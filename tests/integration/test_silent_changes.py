@@ -446,3 +446,16 @@ def test_failover_to_a_clock_that_is_behind_stays_suspect_until_that_has_passed_
         assert look(shop, source)["invoices"] == ["the source failed over or was restored", "its clock was behind"]
         paste_snapshots(shop, source)
         assert shop.is_healthy()
+
+
+def test_no_repair_is_promised_while_the_table_does_not_fit_its_declaration(loaded, source):
+    declare(loaded, source_connection="source")
+    source.execute("alter table invoices rename note to remark")
+    assert "invoices" in look(loaded, source)
+
+    output = " ".join(loaded.cli("status").output.split())
+    assert "First mend what is wrong at the source" in output and "reconcile repair them" not in output
+
+    source.execute("alter table invoices add note text")
+    assert "invoices" in look(loaded, source)
+    assert "shop_reconcile repair them" in " ".join(loaded.cli("status").output.split())

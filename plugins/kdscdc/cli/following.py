@@ -19,7 +19,7 @@ from kdscdc.db.connection import connect, translated_errors
 from kdscdc.db.losses import refusal_of
 from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
-from kdscdc.declarations.files import files_under
+from kdscdc.declarations.files import files_under, state_of
 from kdscdc.declarations.pipeline import Pipeline, Project, load_pipeline, load_project, pipeline_names
 from kdscdc.errors import DeclarationError, KdscdcError, LossError
 from kdscdc.inspection.health import find_problems
@@ -300,9 +300,5 @@ def _warn(text: str) -> None:
     say(text, "yellow")
 
 
-def _state_of_files(settings: Settings) -> dict[Path, tuple[int, int]]:
-    state = {}
-    for file in files_under(settings.project_dir / "include"):
-        with suppress(OSError):
-            state[file] = ((found := file.stat()).st_mtime_ns, found.st_size)
-    return state
+def _state_of_files(settings: Settings) -> object:
+    return state_of(files_under(settings.project_dir / "include"))

@@ -143,7 +143,8 @@ def _silent_changes(
         with connected() as connection:
             warehouse = Warehouse(connection, pipeline)
             looked = look(warehouse, source, findings, source_database)
-            suspects = [each for each in suspect_problems(warehouse, looked.suspects) if each.unhealthy]
+            found = suspect_problems(warehouse, looked.suspects, has_findings=any(each.is_error for each in findings))
+            suspects = [each for each in found if each.unhealthy]
     except KdscdcError as error:
         say(f"Warning: Changes that send no event were not looked for. {error}", "yellow")
         return []

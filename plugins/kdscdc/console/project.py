@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
-from pathlib import Path
 
 from kdscdc.db.connection import translated_errors
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.dbt.project import are_unchanged
-from kdscdc.declarations.files import files_under
+from kdscdc.declarations.files import files_under, state_of
 from kdscdc.declarations.pipeline import Pipeline, load_pipeline, pipeline_names
 from kdscdc.errors import KdscdcError
 from kdscdc.inspection.commands import command
@@ -52,14 +51,10 @@ class ShownProject:
             yield warehouse
 
 
-def _file_versions(include: Path) -> frozenset[tuple[Path, int, int]]:
-    files = [*include.glob("pipelines/*.yaml"), *files_under(include / "sql")]
-    return frozenset((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files if path.exists())
-
-
 def _load(settings: Settings) -> dict[str, Declared]:
     """Each pipeline, or its mistake. Parsing takes longer than a page may, so it is kept until a file changes."""
-    kept = _kept_for(settings, _file_versions(settings.project_dir / "include"))
+    include = settings.project_dir / "include"
+    kept = _kept_for(settings, state_of([*include.glob("pipelines/*.yaml"), *files_under(include / "sql")]))
     declared: dict[str, Declared] = {}
     for name in pipeline_names(settings):
         try:
@@ -72,6 +67,6 @@ def _load(settings: Settings) -> dict[str, Declared]:
 
 
 @lru_cache(maxsize=1)
-def _kept_for(_settings: Settings, _versions: object) -> dict[str, Pipeline]:
+def _kept_for(_settings: Settings, _state: object) -> dict[str, Pipeline]:
     """Where the pipelines are kept that were read from the files in this state."""
     return {}

@@ -1,6 +1,7 @@
 """The YAML that users write, as pydantic models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -245,6 +246,16 @@ def files_under(folder: Path, pattern: str = "*") -> list[Path]:
                 seen.add(path.resolve())
                 folders.append(path)
     return sorted(found)
+
+
+def state_of(files: Iterable[Path]) -> frozenset[tuple[Path, int, int]]:
+    """What tells whether any of the files was saved since. One that is gone meanwhile is left out."""
+    states = set()
+    for file in files:
+        with suppress(OSError):
+            found = file.stat()
+            states.add((file, found.st_mtime_ns, found.st_size))
+    return frozenset(states)
 
 
 def read_text(path: Path) -> str:

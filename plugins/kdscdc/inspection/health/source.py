@@ -33,7 +33,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
             f"The next run of {pipeline.dag_prefix}_health looks again.",
         )
     yield from _findings(warehouse, status)
-    yield from suspect_problems(warehouse, status.suspect_tables)
+    yield from suspect_problems(warehouse, status.suspect_tables, has_findings=bool(status.source_findings))
     for proof in status.proofs:
         if proof.differing and proof.table in pipeline.tables:
             check = command("check", source=ASK, pipeline=pipeline.name)
@@ -72,8 +72,13 @@ def _findings(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         )
 
 
-def suspect_problems(warehouse: Warehouse, suspects: Sequence[SuspectTable]) -> Iterator[Problem]:
-    """One problem for all the tables of a source to which the same has happened, as in a failover."""
+def suspect_problems(
+    warehouse: Warehouse, suspects: Sequence[SuspectTable], *, has_findings: bool
+) -> Iterator[Problem]:
+    """One problem for all the tables of a source to which the same has happened, as in a failover.
+
+    While a check of the source `has_findings`, a table may not be readable as declared, and nothing compares it.
+    """
     pipeline, alike = warehouse.pipeline, defaultdict[tuple[str | None, str], list[SuspectTable]](list)
     if waiting := [each for each in suspects if _awaits_its_turn(each)]:
         tables = list(dict.fromkeys(each.table for each in waiting))
@@ -92,12 +97,16 @@ def suspect_problems(warehouse: Warehouse, suspects: Sequence[SuspectTable]) -> 
         chosen = tables if len(tables) < len(pipeline.tables) else None
         snapshot = command("snapshot", source=ASK, source_database=log, table=chosen, pipeline=pipeline.name)
         by_hand = f"{snapshot}, which asks for the source's URL."
+        if has_findings:
+            remedy = f"First mend what is wrong at the source. If this stays, run {by_hand}"
+        elif is_automatic:
+            remedy = f"The health DAG has {pipeline.dag_prefix}_reconcile repair them. If this stays, run {by_hand}"
+        else:
+            remedy = f"To compare and repair them, run {by_hand}"
         yield Problem(
             True,
             f"Rows of {listed(names, len(names))} may be wrong, after a change that sends no event: {changes}.",
-            f"The health DAG has {pipeline.dag_prefix}_reconcile repair them. If this stays, run {by_hand}"
-            if is_automatic
-            else f"To compare and repair them, run {by_hand}",
+            remedy,
             tables=tables,
         )
 
