@@ -109,6 +109,17 @@ def test_graph_is_drawn_and_coloured_and_a_target_opens(kds, visit):
     expect(page.locator("#updates .dots.mean")).to_have_count(2)
 
 
+def test_a_long_line_of_a_select_is_shown_whole(shop, visit):
+    notes = " or ".join(f"note = 'number {n}'" for n in range(40))
+    shop.declare(None, {"chosen": f"{NOTES.format('invoices')} where {notes}"})
+
+    page = visit(shop, "kdscdc/shop/pipeline")
+    page.get_by_role("link", name="chosen").click()
+
+    expect(select := page.locator("#select pre")).to_contain_text("number 39")
+    assert select.evaluate("pre => pre.scrollWidth <= pre.clientWidth && pre.clientWidth <= innerWidth")
+
+
 def test_two_hundred_targets_stay_readable_and_can_be_narrowed(shop, visit):
     shop.declare()
     first = {f"invoices_by_rule_{n:03}": NOTES.format("invoices") for n in range(120)}

@@ -1,7 +1,10 @@
 """Landing from a replication slot, and what the engine then makes of its messages."""
 
 import json
+import re
 import threading
+import time
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -139,6 +142,18 @@ def test_temporary_slot_streams_and_goes_with_its_reader(shop):
     assert shop.is_equal()
     with pytest.raises(psycopg.errors.UndefinedObject):
         shop.drop_slot()
+
+
+def test_a_change_is_stamped_as_sent_by_the_workers_clock_and_as_committed_by_the_sources(shop, monkeypatch):
+    insert(shop.start(), 1, 1)
+    now, hour = time.time_ns() // 1000, 3600 * 10**6
+    monkeypatch.setattr(slot, "time", SimpleNamespace(**vars(time) | {"time_ns": lambda: (now + hour) * 1000}))
+
+    shop.land_only()
+
+    [body] = shop.column("select body from cdc.landing")
+    committed, sent = map(int, re.search(rb"\d+ (\d{16}) (\d{16}) ", body).groups())
+    assert (now - hour < committed <= now, sent) == (True, now + hour)
 
 
 def test_messages_are_replayed_under_the_description_of_their_time(shop):
