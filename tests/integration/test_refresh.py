@@ -1,3 +1,4 @@
+import json
 import threading
 
 import pytest
@@ -25,6 +26,46 @@ def still_damaged(kds):
         for name in "abc"
         if guid(name) in kds.column("select order_guid from curated.kitchen_orders where status = 'damaged'")
     }
+
+
+def drifted(kds):
+    """The rows that `status` knows to have drifted. It must be unhealthy for just as long."""
+    status = kds.cli("status", "--json")
+    rows = sum(each["rows"] for each in json.loads(status.stdout)["pipelines"]["kds"]["known_drift"])
+    assert status.code == bool(rows), status.output
+    return rows
+
+
+def test_drift_that_was_found_stays_in_status_until_all_of_it_is_repaired(damaged):
+    assert (damaged.cli("refresh", "--dry-run").code, drifted(damaged)) == (0, 0)
+    assert (damaged.cli("verify", "--tenant", LONDON).code, drifted(damaged)) == (1, 1)
+    assert (damaged.cli("verify").code, drifted(damaged)) == (1, 3)
+    assert (damaged.cli("verify", "--first-date", "2040-01-01").code, drifted(damaged)) == (0, 3)
+
+    damaged.cli("refresh", "--tenant", LONDON)
+    assert (damaged.cli("verify", "--tenant", LONDON).code, drifted(damaged)) == (0, 2)
+    damaged.cli("refresh", "--first-date", "2030-03-20")
+    assert (still_damaged(damaged), drifted(damaged)) == ({"a"}, 1)
+    damaged.cli("refresh")
+    assert drifted(damaged) == 0
+
+
+def test_drift_leaves_status_when_a_replay_repairs_it(damaged):
+    damaged.cli("verify")
+
+    assert damaged.cli("replay").code == 0
+
+    assert (still_damaged(damaged), drifted(damaged)) == (set(), 0)
+
+
+def test_drift_leaves_status_when_verify_finds_it_undone(kds):
+    kds.ingest(order("a", 10))
+    kds.execute("update curated.kitchen_orders set tenant_id = %s", STRANGER)
+    assert kds.cli("verify").code == 1 and drifted(kds)
+
+    kds.execute("update curated.kitchen_orders set tenant_id = %s", NEW_YORK)
+
+    assert (kds.cli("verify").code, drifted(kds)) == (0, 0)
 
 
 def test_refresh_repairs_rows_edited_added_and_removed_by_hand_in_every_target(kds):

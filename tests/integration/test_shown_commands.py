@@ -177,6 +177,17 @@ def test_mended_selects_are_rebuilt(shop, on_call):
     assert ({note for *_, note in shop.notes()}, shop.is_healthy()) == ({"new"}, True)
 
 
+@pastes("targets._drift: refresh")
+def test_drift_that_verify_found_is_repaired(shop, on_call):
+    shop.ingest(invoice(1, 1))
+    shop.execute("truncate curated.invoices")
+    assert shop.cli("verify").code == 1
+
+    on_call.status().paste("refresh")
+
+    assert (len(shop.notes()), shop.is_healthy()) == (1, True)
+
+
 @pastes("targets._mistakes: check", "targets._undeclared: db upgrade")
 def test_target_with_a_mistake_is_checked_and_one_without_files_is_dropped(shop, on_call):
     folder = shop.settings["project_dir"] / "include/sql/shop"

@@ -9,6 +9,9 @@ import yaml
 
 from tests.integration import test_check_source
 from tests.integration.test_check_source import edit, findings, follow
+from tests.support.shop import INVOICES
+from tests.support.slot_shop import slot_shop  # noqa: F401
+from tests.support.source import SHOP
 
 source = test_check_source.source
 
@@ -120,3 +123,21 @@ def test_slot_that_is_made_again_makes_tables_suspect_and_one_that_reads_on_does
     assert look().code == 1 and f"slot {SLOT}" in loaded.cli("status").output
     reload(loaded, source)
     assert look().code == 0
+
+
+def test_the_remedy_for_a_column_that_lost_its_whole_numbers_needs_no_discard(slot_shop):  # noqa: F811
+    tables = {"invoices": INVOICES | {"columns": INVOICES["columns"] | {"size": "integer"}}}
+    targets = {"sizes": "select id, tenant_id, size from invoices"}
+    shop = slot_shop.start(f"{SHOP}; alter table invoices add size integer", tables, targets)
+    shop.source.execute("insert into invoices (id, account, size) values (1, 7, 1), (2, 7, 2)")
+    shop.run("snapshot")
+    shop.source.execute("alter table invoices alter size type numeric(6, 2) using size / 2.0")
+    remedy = "Declare `size: numeric(6, 2)`. Then run `kdscdc db upgrade --source URL`"
+    assert remedy in " ".join(shop.cli("check", "--source", shop.source.url).output.split())
+
+    tables["invoices"]["columns"]["size"] = "numeric(6, 2)"
+    shop.write(tables, targets)
+    assert "try `kdscdc db upgrade --source URL`" in " ".join(shop.cli("db", "upgrade").output.split())
+    shop.run("db", "upgrade")
+
+    assert (shop.column("select size from curated.sizes order by id"), shop.is_healthy()) == ([0.5, 1], True)

@@ -1,5 +1,6 @@
 """Commands that compare the outputs with a recompute, and repair them."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
@@ -55,18 +56,19 @@ def _require_all(project: Project, named: list[str] | None, done: str) -> None:
         raise KdscdcError(f"What is stopped was not {done}. `kdscdc check` lists the mistakes.")
 
 
-def report_drift(targets: Chosen, selection: Selection, all_clear: str = "No drift.") -> bool:
+def report_drift(targets: Chosen, selection: Selection, all_clear: str = "No drift.", *, remember: bool = True) -> bool:
     """Print what drifted, and return whether anything is wrong. A recompute cannot see what staging lacks."""
     warehouses = dict.fromkeys(warehouse for warehouse, _ in targets)
     require_known(warehouses, selection.tenants)
     rows = waiting = not_compared = 0
     for warehouse, target in targets:
-        for drift in verifying.verify(warehouse, target, selection, track):
+        for drift in verifying.verify(warehouse, target, selection, track, remember=remember):
             rows, waiting = rows + drift.counts.total(), waiting + drift.waiting
             not_compared += bool(drift.obstacle)
             if drift.counts or drift.obstacle:
                 say(drift)
-    statuses = {warehouse: read_status(warehouse) for warehouse in warehouses}
+    # Of drift, this reports only what it has just found.
+    statuses = {warehouse: replace(read_status(warehouse), known_drift=[]) for warehouse in warehouses}
     problems = [
         (warehouse.pipeline.name, problem)
         for warehouse, status in statuses.items()
@@ -150,7 +152,7 @@ def _dry_run(targets: Chosen, selection: Selection) -> None:
     for warehouse, target in edited:
         say(preview_edit(warehouse, target, selection))
     if not edited or len(edited) < len(targets):
-        report_drift([each for each in targets if each not in edited], selection)
+        report_drift([each for each in targets if each not in edited], selection, remember=False)
 
 
 def _refresh(targets: Chosen, selection: Selection, run: Run) -> None:

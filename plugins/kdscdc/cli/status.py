@@ -127,7 +127,8 @@ def _print_proofs(tables: list[str], status: Status, in_full: bool) -> None:
             ((table, status.proved_at(table) or "never", status.differing(table)) for table in shown),
         )
     others = {table: status.proved_at(table) for table in tables if table not in shown}
-    if times := list(filter(None, others.values())):
+    suspects = {each.table for each in status.suspect_tables}
+    if times := [time for table, time in others.items() if time and table not in suspects]:
         say(f"{len(times)} tables were proved equal to the source, all since {plain(min(times))}.")
     if never := [table for table, time in others.items() if not time]:
         say(f"These were never proved equal to the source: {listed(never, len(never))}.")

@@ -9,6 +9,7 @@ import tenacity
 
 from kdscdc.changes import sets
 from kdscdc.changes.changed_keys import ChangedKeys
+from kdscdc.curation.refreshing import known_drift
 from kdscdc.curation.refreshing.backlog import is_cheap_to_build
 from kdscdc.curation.refreshing.refresh import build_table, refresh_table
 from kdscdc.curation.refreshing.selection import Selection
@@ -177,6 +178,7 @@ def curate_replay(warehouse: Warehouse, target: Target, changed: ChangedKeys, ru
         done = curate(warehouse, target, changed, run, keys_are_lost=True)
     else:
         done = _on_table(warehouse, target, run, None, lambda table: Curated(*repair_keys(table, changed, run)))
+    known_drift.look_again(warehouse, target)
     return replace(done, counts=counts + done.counts)
 
 

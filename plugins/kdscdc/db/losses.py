@@ -31,8 +31,10 @@ def refusal_of(refused: dict[str, str], discarded: Iterable[str], *options: str)
     """The error for these changes. It gives the command again, with its other `options`."""
     changes = "\n".join(f"  {thing}: {change}" for thing, change in refused.items())
     again = " ".join([*options, *(f"--discard {thing}" for thing in (*sorted(discarded), *refused))])
+    may_be_read_again = not options and any("." in thing for thing in refused)
+    hint = " If a column has changed so at the source, try `kdscdc db upgrade --source URL` first."
     return LossError(
         f"These changes would lose stored data, so nothing was changed:\n{changes}\n"
-        f"Undo them, or run `kdscdc db upgrade {again}`.",
+        f"Undo them, or run `kdscdc db upgrade {again}`.{hint if may_be_read_again else ''}",
         refused,
     )

@@ -482,6 +482,15 @@ _table(
     owner="curation.store.registry",
 )
 _table(
+    "known_drift",
+    Column("target", Text, ForeignKey("cdc.targets.name", onupdate="cascade", ondelete="cascade"), primary_key=True),
+    _key("source_database"),
+    _key("tenant"),
+    _required("row_count", BigInteger),
+    _required("found_at", _MOMENT, default="clock_timestamp()"),
+    owner="curation.refreshing.known_drift",
+)
+_table(
     "clocks",
     Column("target", Text, ForeignKey("cdc.targets.name", onupdate="cascade", ondelete="cascade"), primary_key=True),
     _required("as_of", _MOMENT),

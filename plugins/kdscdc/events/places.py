@@ -165,7 +165,10 @@ class Places:
             return None
         full_name = f"{origin.qualifier}.{origin.table}"
         shown = printable(full_name if origin.schema or candidates else origin.table)
-        advice = "add it to `tables` or `ignored_tables`, or to the `former_sources` of a table that had this name"
+        advice = (
+            "add it to `tables` or `ignored_tables`, or to the `former_sources` of a table that had this name. "
+            "After a migration, `kdscdc pull --source URL` does that"
+        )
         if candidates:
             advice = (
                 f"{candidates[0].name} is another table of that name. Give it `source: {shown}` if they are one, "

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from kdscdc.curation.refreshing.known_drift import KnownDrift, known_drift
 from kdscdc.curation.store import steps
 from kdscdc.curation.store.registry import registration
 from kdscdc.curation.writing.journal import last_error
@@ -70,6 +71,7 @@ class Status:
     unstaged_messages: int
     unstaged_seconds: float
     targets: dict[str, TargetStatus]
+    known_drift: list[KnownDrift]
     unresolved: list[Unresolved]
     quarantine: dict[str, int]
     hidden: list[Flawed]
@@ -135,6 +137,7 @@ def _read_status(warehouse: Warehouse) -> Status:
         unstaged_messages=unstaged,
         unstaged_seconds=unstaged_seconds,
         targets={name: _target_status(warehouse, each) for name, each in warehouse.pipeline.targets.items()},
+        known_drift=known_drift(warehouse),
         unresolved=unresolved.by_reason(warehouse),
         quarantine=quarantine.by_reason(warehouse),
         hidden=hidden_rows(warehouse),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kdscdc.curation.refreshing import known_drift
 from kdscdc.curation.refreshing.drift import Drift, find_drift
 from kdscdc.curation.refreshing.selection import Portion, Selection, portions, tenants_of
 from kdscdc.curation.steps.damage import damage_of
@@ -16,9 +17,14 @@ from kdscdc.progress import Track, untracked
 from kdscdc.publishing.destinations import destination_of
 
 
-def verify(warehouse: Warehouse, target: Target, selection: Selection, track: Track = untracked) -> Iterator[Drift]:
-    """Compare a target with a recompute: one result for each tenant, drifted or not, and one for its destination."""
-    connection = warehouse.connection
+def verify(
+    warehouse: Warehouse, target: Target, selection: Selection, track: Track = untracked, *, remember: bool = False
+) -> Iterator[Drift]:
+    """Compare a target with a recompute: one result for each tenant, drifted or not, and one for its destination.
+
+    It writes nothing, unless it is to `remember` for `status` what it finds in the target's table.
+    """
+    connection, compared = warehouse.connection, list[Drift]()
     with translated_errors(f"Target {target.name}"), read_only(connection):
         for altered in tampered_tables(connection, [target.name, *target.upstream]).values():
             yield Drift(target.name, Portion(""), obstacle=f"not compared. {altered} `kdscdc db upgrade` restores it.")
@@ -31,6 +37,7 @@ def verify(warehouse: Warehouse, target: Target, selection: Selection, track: Tr
         for portion in track(chosen, target.name):
             with in_time_zone(connection, table.target.timezone):
                 found = find_drift(table, portion, selection)
+            compared.append(found)
             yield found
             if found.obstacle:
                 return
@@ -40,6 +47,9 @@ def verify(warehouse: Warehouse, target: Target, selection: Selection, track: Tr
             yield Drift(target.name, Portion(""), obstacle=f"{damage}. `kdscdc refresh` builds its steps anew.")
         if target.is_published and (drift := destination_of(warehouse, target).compare(tenants_of(chosen, selection))):
             yield drift
+    if remember:
+        with translated_errors(f"Target {target.name}"):
+            known_drift.remember(warehouse, target, compared, selection)
 
 
 def stale_targets(warehouse: Warehouse) -> list[Target]:

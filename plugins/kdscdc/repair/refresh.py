@@ -9,6 +9,7 @@ from kdscdc import flow
 from kdscdc.changes.sets import targets_behind
 from kdscdc.curation.curate import drain
 from kdscdc.curation.editing.edit import apply_edit
+from kdscdc.curation.refreshing import known_drift
 from kdscdc.curation.refreshing.backlog import has_rows
 from kdscdc.curation.refreshing.refresh import refresh_table
 from kdscdc.curation.refreshing.selection import Selection, portions, tenants_of
@@ -76,6 +77,7 @@ def follow_upstream(warehouse: Warehouse, target: Target, run: Run) -> Counts:
     """Bring a target up to date with what a refresh wrote to those that it reads."""
     with translated_errors(f"Target {target.name}"):
         counts = _catch_up(warehouse, target, run)
+        known_drift.look_again(warehouse, target)
         if target.is_published:
             flow.publish_target(warehouse, target)
     return counts
@@ -106,6 +108,10 @@ def finish_refresh(warehouse: Warehouse, target: Target, selection: Selection, r
     """Apply what is pending for a target whose table was just made right, and repair its destination."""
     with translated_errors(f"Target {target.name}"):
         counts += _catch_up(warehouse, target, run)
+        if selection == Selection():
+            known_drift.forget(warehouse, target)
+        else:
+            known_drift.look_again(warehouse, target)
         if not target.is_published:
             return Refreshed(counts)
         destination = destination_of(warehouse, target)

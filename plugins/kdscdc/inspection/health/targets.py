@@ -33,7 +33,10 @@ def set_aside_remedy(target: Target, cause: str = "") -> str:
     refresh = command("refresh", target=target.name, pipeline=target.pipeline)
     if is_of_the_table(cause):
         return f"Someone else put that there. Drop or change it, and run {refresh}."
-    return f"Mend the rows at the source, and they return by themselves. Or mend {target.file.name}, and run {refresh}."
+    return (
+        f"Mend the rows at the source, and they return by themselves. Or mend {target.file.name}, and run {refresh}. "
+        "The table cdc.set_aside has their keys."
+    )
 
 
 def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
@@ -52,15 +55,16 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
     for name, target in pipeline.targets.items():
         figures = status.targets[name]
         limit = pipeline.settings.max_lag_seconds + pipeline.settings.schedule_gap_seconds + target.window_seconds
+        error = (target in stale and fitting_error(warehouse.connection, target)) or figures.error
         if refusal := mixing_refusal(target):
             remedy = f"If it has a table, that keeps its rows. {command('db upgrade')} then builds it."
             yield Problem(True, refusal, remedy, targets=[name])
         elif name in tampered:
             yield Problem(True, str(tampered[name]), f"Run {command('db upgrade')}, which restores it.", targets=[name])
-        elif error := (target in stale and fitting_error(warehouse.connection, target)) or figures.error:
+        elif error:
             remedy = f"Once that is mended, the next run of {pipeline.live_dag_id} catches up."
             if target in stale:
-                remedy = f"Its table stays as it is. Mend the cause, and run {command('db upgrade')}."
+                remedy = f"Any table that it has is kept. Mend the cause, and run {command('db upgrade')}."
             yield Problem(True, error, remedy, targets=[name])
         elif figures.backlog_seconds > limit and not target.check:
             behind = duration(figures.backlog_seconds)
@@ -79,11 +83,23 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
             yield Problem(
                 _stale_seconds(warehouse, target, figures) > limit,
                 f"Target {name} is stale: it is new or edited, and not rebuilt yet.",
-                stale_remedy(pipeline, target, stale),
+                "First mend why it fails." if error else stale_remedy(pipeline, target, stale),
                 targets=[name],
             )
+    yield from _drift(pipeline, status)
     yield from _late_checks(warehouse, status, stale)
     yield from failing_checks(warehouse, status, stale, {*unwritten, *tampered})
+
+
+def _drift(pipeline: Pipeline, status: Status) -> Iterator[Problem]:
+    for each in status.known_drift:
+        yield Problem(
+            True,
+            f"Rows of target {each.target} that differed from its SELECT at {each.found_at:%Y-%m-%d %H:%M}Z: "
+            f"{each.rows:,}.",
+            f"Run {command('refresh', target=each.target, pipeline=pipeline.name)}, which repairs them.",
+            targets=[each.target],
+        )
 
 
 def _late_checks(warehouse: Warehouse, status: Status, stale: Collection[Target]) -> Iterator[Problem]:

@@ -186,7 +186,7 @@ def maintenance(dag_id: str, pipeline: Pipeline) -> DAG:
                     str(drift)
                     for target in pipeline.targets.values()
                     if target not in rebuilding
-                    for drift in verify(warehouse, target, sample, logged)
+                    for drift in verify(warehouse, target, sample, logged, remember=True)
                     if drift.counts
                 ]
             if drifted:

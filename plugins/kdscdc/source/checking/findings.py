@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from psycopg import sql
 
-RELOAD = "Then run `kdscdc db upgrade`, and `kdscdc snapshot --source URL` for the rows that came before."
+RELOAD = "Then run `kdscdc db upgrade --source URL`, which also reads the rows that came before."
 MEND_ROWS = "Then `kdscdc snapshot --source URL` mends the rows."
 DEBEZIUM_PUBLICATION = "dbz_publication"
 DEBEZIUM_SLOT = "debezium"
