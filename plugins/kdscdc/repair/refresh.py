@@ -108,10 +108,7 @@ def finish_refresh(warehouse: Warehouse, target: Target, selection: Selection, r
     """Apply what is pending for a target whose table was just made right, and repair its destination."""
     with translated_errors(f"Target {target.name}"):
         counts += _catch_up(warehouse, target, run)
-        if selection == Selection():
-            known_drift.forget(warehouse, target)
-        else:
-            known_drift.look_again(warehouse, target)
+        known_drift.look_again(warehouse, target)
         if not target.is_published:
             return Refreshed(counts)
         destination = destination_of(warehouse, target)

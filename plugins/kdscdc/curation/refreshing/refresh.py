@@ -5,6 +5,7 @@ from datetime import datetime
 
 from more_itertools import chunked, unique_everseen
 
+from kdscdc.curation.refreshing import known_drift
 from kdscdc.curation.refreshing.backlog import has_rows
 from kdscdc.curation.refreshing.drift import Difference, differences
 from kdscdc.curation.refreshing.one_pass import build_in_one_pass
@@ -103,6 +104,7 @@ def _end_rebuild(table: CuratedTable, stale_since: datetime | None) -> None:
     if stale_since:
         drop_outdated_steps(table)
         registry.mark_rebuilt(table.connection, table.target, stale_since)
+    known_drift.forget(table.warehouse, table.target)
     open_rebuilt(table.warehouse, table.target)
 
 
