@@ -380,4 +380,5 @@ def test_overview_says_when_each_table_was_last_proved_equal(kds, console):
     page = console.get("overview")
 
     assert re.search(r"customers never 0 orders \S+ s ago 0 items never 3", text(page))
+    assert "Last look for changes that send no event: none yet." in text(page)
     assert "<img src=x>" not in page

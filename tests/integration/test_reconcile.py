@@ -93,6 +93,25 @@ def test_health_has_a_table_that_is_not_streamed_read_again_and_pages_nobody(sho
     assert (shop.notes("lines"), shop.is_healthy()) == ([(1, 7, "line")], True)
 
 
+def test_status_says_when_all_tables_were_last_looked_at(shop, source, airflow):
+    def looked_at():
+        return json.loads(shop.cli("status", "--json").stdout)["pipelines"]["shop"]["looked_at"]
+
+    shop.ingest(source.invoice(1), source.line(1))
+    assert shop.cli("snapshot", "--source", source.url, "--table", "lines").code == 0
+    assert "Last look for changes that send no event: none yet." in shop.cli("status").output
+
+    assert shop.cli("snapshot", "--source", source.url).code == 0
+    first = looked_at()
+    airflow.run("shop_health")
+    second = looked_at()
+    source.execute(f"alter role {source.name} nologin")
+    airflow.run("shop_health")
+
+    assert first < second == looked_at()
+    assert f"send no event: {second[:10]}" in shop.cli("status").output
+
+
 def test_source_that_cannot_be_reached_is_named_and_is_unhealthy_if_it_stays_so(shop, source, airflow):
     source.execute(f"alter role {source.name} nologin")
     states, output = airflow.run("shop_health")

@@ -165,3 +165,16 @@ def test_the_scoped_key_of_the_manual_can_publish_verify_and_reindex(catalog):
 
     assert [each.code for each in done] == [0, 0, 0], [each.output for each in done]
     assert len(catalog.index.collections()) == 2
+
+
+@pytest.mark.parametrize("remedy", ["refresh", "reindex"])
+def test_drift_that_was_found_in_a_collection_stays_in_status_until_it_is_repaired(catalog, remedy):
+    catalog.ingest(product(1, "u", sku="new"))
+    catalog.index.delete(catalog.index.aliased("products"), ["1"])
+
+    assert catalog.cli("verify").code == 1
+    status = catalog.cli("status")
+    assert status.code == 1 and "Documents of catalog_products in Typesense that differed" in status.output
+
+    assert catalog.cli(remedy).code == 0
+    assert (catalog.field("sku")["1"], catalog.cli("status").code) == ("new", 0)

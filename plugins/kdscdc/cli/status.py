@@ -78,6 +78,7 @@ def _print_status(pipeline: Pipeline, status: Status, problems: list[Problem], i
         say(f"Checks on live rows: {len(pipeline.checks)}.")
     if status.proofs or status.has_source_connection:
         _print_proofs(list(pipeline.tables), status, in_full)
+        say(f"Last look for changes that send no event: {plain(status.looked_at or 'none yet')}.")
     if status.unresolved and (in_full or unhealthy):
         show(
             ("Unresolved", "Rows", "Over an hour", "Over a day", "Oldest"),

@@ -337,6 +337,7 @@ _table(
     owner="staging.evidence.source_findings",
 )
 _table("failed_looks", _key("pipeline"), _required("cause"), _stamp("since"), owner="staging.evidence.source_findings")
+_table("source_looks", _key("pipeline"), _stamp("looked_at"), owner="staging.evidence.source_findings")
 _table(
     "full_snapshots",
     _key("pipeline"),
@@ -489,6 +490,13 @@ _table(
     _required("row_count", BigInteger),
     _required("found_at", _MOMENT, default="clock_timestamp()"),
     owner="curation.refreshing.known_drift",
+)
+_table(
+    "copy_drift",
+    Column("target", Text, ForeignKey("cdc.targets.name", onupdate="cascade", ondelete="cascade"), primary_key=True),
+    _required("row_count", BigInteger),
+    _required("found_at", _MOMENT, default="clock_timestamp()"),
+    owner="publishing.copy_drift",
 )
 _table(
     "clocks",

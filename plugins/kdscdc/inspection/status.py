@@ -15,11 +15,12 @@ from kdscdc.inspection import quarantine, unresolved
 from kdscdc.inspection.flawed_rows import Flawed, hidden_rows, rows_lacking_values
 from kdscdc.inspection.unresolved import Unresolved
 from kdscdc.intake.slot_states import SlotState, slot_state
+from kdscdc.publishing.copy_drift import copy_drift
 from kdscdc.publishing.destination import Backlog
 from kdscdc.publishing.destinations import destination_of
 from kdscdc.routing.sweeps import Unfinished, unfinished
 from kdscdc.staging.evidence.proofs import Proof, stored_proofs
-from kdscdc.staging.evidence.source_findings import FailedLooks, StoredFinding, failed_looks, stored_findings
+from kdscdc.staging.evidence.source_findings import FailedLooks, StoredFinding, failed_looks, last_look, stored_findings
 from kdscdc.staging.evidence.unconfirmed import Unconfirmed, unconfirmed_rows
 from kdscdc.staging.evidence.watched_tables import SuspectTable, suspect_tables
 from kdscdc.staging.records import unknown_columns
@@ -72,6 +73,8 @@ class Status:
     unstaged_seconds: float
     targets: dict[str, TargetStatus]
     known_drift: list[KnownDrift]
+    copy_drift: list[KnownDrift]
+    """That of the targets' published copies."""
     unresolved: list[Unresolved]
     quarantine: dict[str, int]
     hidden: list[Flawed]
@@ -82,6 +85,8 @@ class Status:
     """For each table that has been compared with the source."""
     suspect_tables: list[SuspectTable]
     source_findings: list[StoredFinding]
+    looked_at: datetime | None
+    """When the source's catalog was last looked at, for changes that send no event."""
     failed_looks: FailedLooks | None
     has_source_connection: bool
     unconfirmed: list[Unconfirmed]
@@ -138,6 +143,7 @@ def _read_status(warehouse: Warehouse) -> Status:
         unstaged_seconds=unstaged_seconds,
         targets={name: _target_status(warehouse, each) for name, each in warehouse.pipeline.targets.items()},
         known_drift=known_drift(warehouse),
+        copy_drift=copy_drift(warehouse),
         unresolved=unresolved.by_reason(warehouse),
         quarantine=quarantine.by_reason(warehouse),
         hidden=hidden_rows(warehouse),
@@ -146,6 +152,7 @@ def _read_status(warehouse: Warehouse) -> Status:
         proofs=proofs,
         suspect_tables=suspect_tables(warehouse),
         source_findings=stored_findings(warehouse),
+        looked_at=last_look(warehouse),
         failed_looks=failed_looks(warehouse),
         has_source_connection=bool(warehouse.pipeline.file.source_connection),
         unconfirmed=unconfirmed_rows(warehouse, _NAMED_ROWS),

@@ -14,6 +14,7 @@ from kdscdc.db.read_only import read_only
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.targets import Target
 from kdscdc.progress import Track, untracked
+from kdscdc.publishing import copy_drift
 from kdscdc.publishing.destinations import destination_of
 
 
@@ -22,7 +23,7 @@ def verify(
 ) -> Iterator[Drift]:
     """Compare a target with a recompute: one result for each tenant, drifted or not, and one for its destination.
 
-    It writes nothing, unless it is to `remember` for `status` what it finds in the target's table.
+    It writes nothing, unless it is to `remember` for `status` the rows that differ.
     """
     connection, compared = warehouse.connection, list[Drift]()
     with translated_errors(f"Target {target.name}"), read_only(connection):
@@ -45,11 +46,14 @@ def verify(
             damage = damage_of(table, only_if_hidden=selection != Selection())
         if damage:
             yield Drift(target.name, Portion(""), obstacle=f"{damage}. `kdscdc refresh` builds its steps anew.")
-        if target.is_published and (drift := destination_of(warehouse, target).compare(tenants_of(chosen, selection))):
-            yield drift
+        tenants = tenants_of(chosen, selection)
+        if in_copy := destination_of(warehouse, target).compare(tenants) if target.is_published else None:
+            yield in_copy
     if remember:
         with translated_errors(f"Target {target.name}"):
             known_drift.remember(warehouse, target, compared, selection)
+            if in_copy:
+                copy_drift.remember(connection, target, in_copy, is_whole=tenants is None)
 
 
 def stale_targets(warehouse: Warehouse) -> list[Target]:

@@ -12,6 +12,7 @@ from kdscdc.db.locks import collection_lock, locked, reindex_lock
 from kdscdc.db.quoting import name
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import KdscdcError
+from kdscdc.publishing import copy_drift
 from kdscdc.publishing.collections import (
     create_collection,
     drop_collections,
@@ -73,6 +74,7 @@ def reindex(
                         connection, target, earlier, [each for found in rejections.values() for each in found]
                     )
                     record_publication(connection, target, built)
+                    copy_drift.forget(connection, target)
         finally:
             # This drops the old collection after a success, and the half-built one after a failure.
             # If it fails too, the next publication does it.

@@ -178,6 +178,8 @@ class _CatalogLook:
                 seen = self.watched.get(at)
                 if not (seen and changes == seen.changes and _are_alike(facts, seen.facts)):
                     watched_tables.store(self._warehouse, at, facts, changes, seen)
+        if chosen >= self._warehouse.pipeline.tables.keys():
+            source_findings.stamp_look(self._warehouse)
 
     def _judged(self, at: TableAt) -> tuple[Facts, list[str]]:
         """The facts to keep, and the changes that make the table suspect."""

@@ -1,5 +1,7 @@
 """Edited targets, and tables in Redshift that someone else has touched."""
 
+import re
+
 import pytest
 
 from kdscdc import flow
@@ -147,6 +149,26 @@ def test_verify_and_refresh_of_a_tenant_keep_to_it(shop, redshift):
     assert "1 different. Keys: 3" in shop.cli("verify", "--tenant", 8).output
     assert "1 rows repaired in Redshift" in shop.cli("refresh", "--tenant", 8).output
     assert [row["id"] for row in redshift.copied] == ["3"]
+
+
+def test_drift_that_was_found_stays_in_status_until_every_tenant_is_repaired(shop, redshift):
+    def drifted():
+        status = shop.cli("status")
+        found = re.findall(
+            r"Rows of invoices in Redshift that differed from its table at .*Z: (\d+)", status.output
+        )
+        assert status.code == len(found), status.output
+        return sum(map(int, found))
+
+    redshift.connection.execute("update curated.invoices set note = 'damaged'")
+
+    assert (shop.cli("refresh", "--dry-run").code, drifted()) == (0, 0)
+    assert (shop.cli("verify", "--tenant", 8).code, drifted()) == (1, 1)
+    assert (shop.cli("verify").code, drifted()) == (1, 3)
+    shop.cli("refresh", "--tenant", 8)
+    assert (shop.cli("verify", "--tenant", 8).code, drifted()) == (0, 2)
+    shop.cli("refresh")
+    assert drifted() == 0
 
 
 def test_rows_that_wait_are_no_drift_and_verify_writes_nothing(shop, redshift):

@@ -16,6 +16,7 @@ from kdscdc.inspection.health.checks import failing_checks
 from kdscdc.inspection.health.problem import EXAMPLES, Loss, Problem, duration, listed
 from kdscdc.inspection.status import Status, TargetStatus
 from kdscdc.inspection.verify import stale_targets
+from kdscdc.publishing.destinations import destination_of
 
 
 def backlog_remedy(pipeline: Pipeline) -> str:
@@ -86,12 +87,13 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 "First mend why it fails." if error else stale_remedy(pipeline, target, stale),
                 targets=[name],
             )
-    yield from _drift(pipeline, status)
+    yield from _drift(warehouse, status)
     yield from _late_checks(warehouse, status, stale)
     yield from failing_checks(warehouse, status, stale, {*unwritten, *tampered})
 
 
-def _drift(pipeline: Pipeline, status: Status) -> Iterator[Problem]:
+def _drift(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
+    pipeline = warehouse.pipeline
     for each in status.known_drift:
         yield Problem(
             True,
@@ -99,6 +101,15 @@ def _drift(pipeline: Pipeline, status: Status) -> Iterator[Problem]:
             f"{each.rows:,}.",
             f"Run {command('refresh', target=each.target, pipeline=pipeline.name)}, which repairs them.",
             targets=[each.target],
+        )
+    for each in status.copy_drift:
+        destination = destination_of(warehouse, pipeline.targets[each.target])
+        yield Problem(
+            True,
+            f"{destination.unit.capitalize()} of {each.target} in {destination.name} that differed from its table at "
+            f"{each.found_at:%Y-%m-%d %H:%M}Z: {each.rows:,}.",
+            f"Run {command('refresh', target=each.target, pipeline=pipeline.name)}, which repairs them.",
+            destinations=[each.target],
         )
 
 
