@@ -122,7 +122,8 @@ class Report:
     def raise_if_failed(self) -> None:
         if self.failures:
             problems = dict.fromkeys(map(str, self.failures.values()))
-            raise KdscdcError("\n".join([*problems, "Nothing is lost: `kdscdc reevaluate` goes on from here."]))
+            next_step = "Nothing is lost. Once that is mended, `kdscdc reevaluate` goes on from here."
+            raise KdscdcError("\n".join([*problems, next_step]))
 
 
 def stage_and_curate(warehouse: Warehouse, run: Run, report: Report, spare: Sequence[Connection] = ()) -> None:

@@ -35,6 +35,34 @@ def test_a_pull_with_no_migration_changes_no_file(app):
     assert {path: path.read_bytes() for path in app.project.rglob("*") if path.is_file()} == before
 
 
+def test_new_table_is_unhealthy_until_its_rows_are_read_also_after_a_look(app, database_url):
+    def unread(done):
+        return done.code, "Rows of items of" in done.output and "its earlier rows were not read" in done.output
+
+    with app.loaded(database_url) as shop:
+        app.pull(f"{ITEMS}; alter publication kdscdc_shop add table items; grant select on items to public")
+        assert shop.cli("db", "upgrade").code == 0
+
+        assert unread(shop.cli("status")) == (1, True)
+        assert unread(shop.cli("check", "--source", app.source.url)) == (1, True)
+        assert unread(shop.cli("status")) == (1, True)
+
+        app.upgrade(shop)
+        assert (shop.value("select name from staging.shop_items"), shop.cli("status").code) == ("Tea", 0)
+
+
+def test_note_of_an_undeclared_column_ends_when_the_source_no_longer_has_it(app, database_url):
+    with app.loaded(database_url) as shop:
+        app.run("alter table orders add passing text, add staying text")
+        shop.ingest(order(app, 1, passing="a", staying="b"))
+        assert "ignored: orders.passing, orders.staying." in shop.cli("status").output
+
+        app.run("alter table orders drop passing")
+        app.upgrade(shop)
+
+        assert "ignored: orders.staying." in shop.cli("status").output
+
+
 def test_two_commands_follow_a_migration_of_every_kind_and_replay_what_waited(app, database_url):
     app.select("states", "select id, tenant_id, state from orders")
     app.select("totals", "select id, tenant_id, cents, mood from orders")

@@ -69,7 +69,7 @@ def test_any_word_reaches_the_command_as_it_is(word):
 
 @pastes(
     "messages.quarantine_remedy: quarantine list",
-    "messages.quarantine_remedy: db upgrade",
+    "snapshots.upgrade_command: db upgrade",
     "messages.quarantine_remedy: replay",
     "messages.quarantine_remedy: quarantine discard",
     "parts: quarantine show",
@@ -141,7 +141,7 @@ def test_work_that_waits_is_finished(shop, on_call):
 
 
 @pastes(
-    "queues.problems: db upgrade",
+    "snapshots.upgrade_command: db upgrade",
     "rows._upgrade_and_replay: db upgrade",
     "rows._upgrade_and_replay: replay",
     "health._find_problems: accept",
@@ -306,6 +306,22 @@ def test_new_column_is_pulled(shop, logical_postgres, on_call):
         assert shop.value("select paid from staging.shop_invoices") is True
 
 
+@pastes("snapshots.upgrade_command: db upgrade")
+def test_upgrade_that_is_shown_takes_a_new_type_and_a_new_table_from_a_source_that_is_read(shop, source, on_call):
+    source.invoice(1)
+    tables = {"invoices": INVOICES, "lines": LINES, "tips": {"key": "id", "columns": {"id": "integer", "n": "integer"}}}
+    source.execute("create table tips (id integer primary key, n integer); insert into tips values (1, 5)")
+    shop.write(tables, source_connection="shop_source")
+    on_call.status().paste("db upgrade", answer=f"{source.url}\n")
+    assert shop.value("select n from staging.shop_tips") == 5
+
+    source.execute("alter table tips alter n type text using 'five'")
+    tables["tips"]["columns"]["n"] = "text"
+    shop.write(tables, source_connection="shop_source")
+    on_call.status().paste("db upgrade", answer=f"{source.url}\n")
+    assert shop.value("select n from staging.shop_tips") == "five"
+
+
 @pastes("slots._take_a_snapshot: snapshot", "slots.problems: check")
 def test_slot_that_is_gone_is_made_anew(shop, logical_postgres, on_call):
     with streamed_source(logical_postgres, SHOP) as source:
@@ -333,7 +349,7 @@ def test_slot_that_is_gone_is_made_anew(shop, logical_postgres, on_call):
     "rows._hidden: quarantine list",
     "rows._hidden: check",
     "remedies.message_remedy: quarantine show",
-    "remedies.message_remedy: db upgrade",
+    "snapshots.upgrade_command: db upgrade",
     "remedies.message_remedy: replay",
 )
 def test_hidden_row_is_explained_and_comes_back(shop, source, on_call):

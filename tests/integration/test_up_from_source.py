@@ -75,7 +75,7 @@ def until(shop, live, query, expected):
 def test_nothing_is_written_here_or_there_unless_the_user_agrees(app, monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
 
-    with pytest.raises(KdscdcError, match="Nothing was changed"):
+    with pytest.raises(KdscdcError, match="That was not done"):
         declare_and_ask(app.source.owner_url, "shop", "accounts.id", (), (), False)
 
     asked = capsys.readouterr().out

@@ -74,9 +74,9 @@ def confirm(question: str, yes: bool) -> None:
     try:
         agreed = yes or typer.confirm("Go on?")
     except typer.Abort:
-        raise KdscdcError("No answer, so nothing was changed. Pass --yes to go on without being asked.") from None
+        raise KdscdcError("No answer, so that was not done. Pass --yes to go on without being asked.") from None
     if not agreed:
-        raise KdscdcError("Nothing was changed.")
+        raise KdscdcError("That was not done.")
 
 
 def ask(question: str, option: str, *, secret: bool = False) -> str:

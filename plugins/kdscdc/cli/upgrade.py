@@ -123,6 +123,7 @@ def _upgrade_from(
                 choice, read = SourceChoice(tables, source_database=database), Run()
                 apply_read(warehouse, spare, choice, read, read_source(warehouse, source, spare, choice, read, yes))
         messages, failed = catching_up.replay_waiting(warehouse, before, run, track)
+        catching_up.forget_gone_columns(warehouse, catalog)
         if failed:
             failures.lines.append(
                 f"Replayed {messages:,} messages that waited, of which {failed:,} failed again. "

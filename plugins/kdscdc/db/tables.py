@@ -337,7 +337,13 @@ _table(
     owner="staging.evidence.source_findings",
 )
 _table("failed_looks", _key("pipeline"), _required("cause"), _stamp("since"), owner="staging.evidence.source_findings")
-_table("source_looks", _key("pipeline"), _stamp("looked_at"), owner="staging.evidence.source_findings")
+_table(
+    "source_looks",
+    _key("pipeline"),
+    _key("source_database"),
+    _stamp("looked_at"),
+    owner="staging.evidence.watched_tables",
+)
 _table(
     "full_snapshots",
     _key("pipeline"),

@@ -20,9 +20,9 @@ from kdscdc.publishing.destination import Backlog
 from kdscdc.publishing.destinations import destination_of
 from kdscdc.routing.sweeps import Unfinished, unfinished
 from kdscdc.staging.evidence.proofs import Proof, stored_proofs
-from kdscdc.staging.evidence.source_findings import FailedLooks, StoredFinding, failed_looks, last_look, stored_findings
+from kdscdc.staging.evidence.source_findings import FailedLooks, StoredFinding, failed_looks, stored_findings
 from kdscdc.staging.evidence.unconfirmed import Unconfirmed, unconfirmed_rows
-from kdscdc.staging.evidence.watched_tables import SuspectTable, suspect_tables
+from kdscdc.staging.evidence.watched_tables import SuspectTable, last_look, suspect_tables
 from kdscdc.staging.records import unknown_columns
 
 _NAMED_ROWS = 10

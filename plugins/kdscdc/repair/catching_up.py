@@ -148,5 +148,11 @@ def replay_waiting(warehouse: Warehouse, before: Before, run: Run, track: Track)
     return Replayed(messages, min(messages, _count_waiting(warehouse)))
 
 
+def forget_gone_columns(warehouse: Warehouse, catalog: Catalog) -> None:
+    """End the note of each undeclared column that the source no longer has. A replay reports those again."""
+    for table, found in require_declared(warehouse.pipeline, catalog).items():
+        unknown_columns.forget_gone(warehouse, table, {name for each in found for name in each.columns})
+
+
 def _count_waiting(warehouse: Warehouse) -> int:
     return sum(len(ids) for reason in _MAY_BE_MENDED for ids in quarantine.ids_by_batch(warehouse, reason))

@@ -1,8 +1,8 @@
 """Watching the source for changes that send no event.
 
 A table's facts are kept from just before it was last compared whole. A look that finds other facts makes it suspect,
-and only another such comparison clears it. A table with no kept facts is watched from its first look on. Of a table
-that is not streamed, every write is such a change.
+and only another such comparison clears it. Tables are watched from a source's first look on, and one that is declared
+later is suspect from the start. Of a table that is not streamed, every write is such a change.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,6 +29,7 @@ from kdscdc.source.checking.silent_changes import (
     CLOCK_WAS_BEHIND,
     GONE,
     REWRITTEN,
+    UNREAD,
     WRITTEN,
     TableSince,
     has_shed_partitions,
@@ -65,6 +66,7 @@ def look(
     seen.judge(warehouse.pipeline.tables)
     suspects = [each for each in watched_tables.suspect_tables(warehouse) if located.has(each.source_database)]
     unwatched = {table for table, _ in seen.facts} - {table for table, _ in seen.watched}
+    unwatched -= {each.table for each in suspects if UNREAD in each.changes}
     return Looked(located.log, suspects, sorted(unwatched) if warehouse.source_databases() else [])
 
 
@@ -146,6 +148,8 @@ class _CatalogLook:
         self._unstreamed = {at for at in self.facts if not warehouse.pipeline.tables[at[0]].is_streamed}
         for at in self._unstreamed:
             self.facts[at] = msgspec.structs.replace(self.facts[at], writes=count_writes(source, self.facts[at]))
+        unread = watched_tables.unread_tables(warehouse)
+        self._unread = {each.table for each in unread if each.source_database == located.log}
         self._is_loaded = located.log in warehouse.source_databases()
         """Until then no staged row can be wrong, as while the source is being set up."""
         self._patience_ends = monotonic() + min(usual_grace(warehouse), _LONGEST_WAIT_SECONDS)
@@ -179,7 +183,7 @@ class _CatalogLook:
                 if not (seen and changes == seen.changes and _are_alike(facts, seen.facts)):
                     watched_tables.store(self._warehouse, at, facts, changes, seen)
         if chosen >= self._warehouse.pipeline.tables.keys():
-            source_findings.stamp_look(self._warehouse)
+            watched_tables.stamp_look(self._warehouse, self._located.log)
 
     def _judged(self, at: TableAt) -> tuple[Facts, list[str]]:
         """The facts to keep, and the changes that make the table suspect."""
@@ -188,6 +192,8 @@ class _CatalogLook:
         if not self._is_loaded and at in self.facts:
             return self.facts[at], []
         if not (seen := self.watched.get(at)):
+            if at[0] in self._unread:
+                return self.facts[at], [UNREAD]
             is_newcomer = any(table == at[0] for table, _ in self.watched)
             found = self._located.tables[at][1]
             changes = silent_changes_of_newcomer(self._source, found) if is_newcomer else []

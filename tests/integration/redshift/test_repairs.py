@@ -154,9 +154,7 @@ def test_verify_and_refresh_of_a_tenant_keep_to_it(shop, redshift):
 def test_drift_that_was_found_stays_in_status_until_every_tenant_is_repaired(shop, redshift):
     def drifted():
         status = shop.cli("status")
-        found = re.findall(
-            r"Rows of invoices in Redshift that differed from its table at .*Z: (\d+)", status.output
-        )
+        found = re.findall(r"Rows of invoices in Redshift that differed from its table at .*Z: (\d+)", status.output)
         assert status.code == len(found), status.output
         return sum(map(int, found))
 

@@ -7,7 +7,7 @@ from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.events.position import as_datetime
 from kdscdc.inspection.commands import ASK, command
 from kdscdc.inspection.health.problem import EXAMPLES, Loss, Problem, listed
-from kdscdc.inspection.health.snapshots import snapshot_remedy
+from kdscdc.inspection.health.snapshots import snapshot_remedy, upgrade_command
 from kdscdc.inspection.quarantine import list_quarantined, quarantined_tables
 from kdscdc.inspection.status import Status
 from kdscdc.intake.exclusions import stored_exclusions
@@ -43,7 +43,7 @@ def quarantine_remedy(pipeline: Pipeline, reason: str) -> str:
             f"incremental snapshot of Debezium's. Then run {command('quarantine discard', **chosen)}."
         )
     return (
-        f"See {listing}, and mend the cause. If that edits the pipeline's file, run {command('db upgrade')}. "
+        f"See {listing}, and mend the cause. If that edits the pipeline's file, run {upgrade_command(pipeline)}. "
         f"Then run {replay}. To give them up instead, run {command('quarantine discard', **chosen)}."
     )
 

@@ -7,6 +7,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.inspection.commands import command
 from kdscdc.inspection.health import slots
 from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
+from kdscdc.inspection.health.snapshots import upgrade_command
 from kdscdc.inspection.status import Status
 from kdscdc.intake.offsets import describe_gap, recorded_gaps
 from kdscdc.intake.polls import failing_queues, unread_queues
@@ -24,7 +25,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
         current_layouts(warehouse)
         require_current_enums(warehouse)
     except KdscdcError:
-        yield Problem(True, "The declared tables differ from the warehouse's.", f"Run {command('db upgrade')}.")
+        yield Problem(True, "The declared tables differ from the warehouse's.", f"Run {upgrade_command(pipeline)}.")
     if status.slot:
         yield from slots.problems(warehouse, status.slot)
     for queue, error in failing_queues(warehouse).items():

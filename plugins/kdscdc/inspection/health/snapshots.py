@@ -3,6 +3,7 @@
 import json
 
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
 from kdscdc.inspection.commands import ASK, command
 from kdscdc.staging.records.source_databases import source_databases
@@ -18,6 +19,13 @@ def log_to_name(warehouse: Warehouse, source_database: str | None) -> str | None
         return None
     known = source_databases(warehouse).get(source_database)
     return (known and known.claim.common) or source_database
+
+
+def upgrade_command(pipeline: Pipeline) -> str:
+    """The upgrade after an edit of the pipeline's file. With a source that it can read, it also loads what is new."""
+    if pipeline.file.source_connection or pipeline.file.slot_queue:
+        return command("db upgrade", source=ASK, pipeline=pipeline.name)
+    return command("db upgrade")
 
 
 def read_remedy(warehouse: Warehouse, table: Table, source_database: str | None = None) -> str:

@@ -61,7 +61,7 @@ def _answer(warehouse: Warehouse, text: str, stories: list[Story]) -> Answer:
         which = (
             "A message that names it is" if len(messages) == 1 else f"Of {len(messages):,} that name it, the newest is"
         )
-        notes.append(f"{which} quarantined as {newest.reason}: {newest.detail} {message_remedy(newest)}")
+        notes.append(f"{which} quarantined as {newest.reason}: {newest.detail} {message_remedy(pipeline, newest)}")
     if children:
         notes.append(f"It is the missing parent of {children:,} unresolved row{'s' * (children > 1)}.")
     key = stories[0].key if stories and not children else key

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 
 from kdscdc.db.warehouse import Warehouse
+from kdscdc.declarations.pipeline import Pipeline
 from kdscdc.declarations.tables import Table
 from kdscdc.inspection.commands import command
-from kdscdc.inspection.health.snapshots import snapshot_remedy
+from kdscdc.inspection.health.snapshots import snapshot_remedy, upgrade_command
 from kdscdc.inspection.health.tenants import store_remedy
 from kdscdc.inspection.quarantine import Quarantined
 from kdscdc.staging.records.landed_events import source_databases_with
 
 
-def message_remedy(message: Quarantined) -> str:
+def message_remedy(pipeline: Pipeline, message: Quarantined) -> str:
     replay = command("replay", pipeline=message.pipeline, reason=message.reason)
     return (
         f"Read the message with {command('quarantine show', message.id)}, and mend the cause. "
-        f"If that edits the pipeline's file, run {command('db upgrade')}. Then run {replay}."
+        f"If that edits the pipeline's file, run {upgrade_command(pipeline)}. Then run {replay}."
     )
 
 
@@ -24,7 +25,7 @@ def hidden_remedy(warehouse: Warehouse, table: Table, database: str, messages: S
     if not messages:
         return f"It comes back with its next event, or {again}"
     return (
-        f"{message_remedy(max(messages, key=lambda each: each.arrival))} "
+        f"{message_remedy(warehouse.pipeline, max(messages, key=lambda each: each.arrival))} "
         f"To get the row again instead, {again} That replay then takes the message out of quarantine."
     )
 

@@ -20,6 +20,7 @@ CLOCK_WAS_BEHIND = "its clock was behind"
 """What takes the place of that. As a new finding, it starts another repair."""
 REWRITTEN = "it was rewritten or truncated"
 """The only change that a later event can turn out to cover."""
+UNREAD = "it is newly declared, and its earlier rows were not read"
 WRITTEN = "it is not streamed, and has changed"
 
 

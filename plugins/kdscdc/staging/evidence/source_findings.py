@@ -1,4 +1,4 @@
-"""The looks at the source: when the last one was, the errors that it found, and why the health DAG's have failed."""
+"""The errors that the last look at each source database found, and why the health DAG's last look failed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -41,19 +41,6 @@ def replace_findings(warehouse: Warehouse, source_database: str, findings: Itera
 
 def stored_findings(warehouse: Warehouse) -> list[StoredFinding]:
     return [StoredFinding(*row) for row in warehouse.execute(_sql("list"))]
-
-
-def stamp_look(warehouse: Warehouse) -> None:
-    """Note that all tables have just been looked at, for changes that send no event."""
-    warehouse.execute(
-        "insert into cdc.source_looks (pipeline) values (%(pipeline)s) "
-        "on conflict (pipeline) do update set looked_at = excluded.looked_at"
-    )
-
-
-def last_look(warehouse: Warehouse) -> datetime | None:
-    found = warehouse.execute("select looked_at from cdc.source_looks where pipeline = %(pipeline)s").fetchone()
-    return found[0] if found else None
 
 
 def record_look(warehouse: Warehouse, failure: str | None) -> None:

@@ -9,6 +9,7 @@ import msgspec
 from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.source.checking.facts import Facts
+from kdscdc.source.checking.silent_changes import UNREAD
 
 TableAt = tuple[str, str]
 """A declared table, and a source database."""
@@ -46,13 +47,35 @@ def watched_tables(warehouse: Warehouse) -> dict[TableAt, WatchedTable]:
     }
 
 
+def stamp_look(warehouse: Warehouse, source_database: str) -> None:
+    """Note that all declared tables have just been looked at."""
+    warehouse.execute(
+        "insert into cdc.source_looks (pipeline, source_database) values (%(pipeline)s, %(source_database)s) "
+        "on conflict (pipeline, source_database) do update set looked_at = excluded.looked_at",
+        source_database=source_database,
+    )
+
+
+def last_look(warehouse: Warehouse) -> datetime | None:
+    [(moment,)] = warehouse.execute("select max(looked_at) from cdc.source_looks where pipeline = %(pipeline)s")
+    return moment if isinstance(moment, datetime) else None
+
+
+def unread_tables(warehouse: Warehouse) -> list[SuspectTable]:
+    """The tables that were declared after the last look at a loaded source. No event brings their earlier rows."""
+    found = warehouse.execute(
+        _sql("unread"), tables=list(warehouse.pipeline.tables), loaded=list(warehouse.source_databases())
+    )
+    return [SuspectTable(table, database, [UNREAD], looked_at) for table, database, looked_at in found]
+
+
 def suspect_tables(warehouse: Warehouse) -> list[SuspectTable]:
     found = warehouse.execute(
         "select table_name, source_database, changes, found_at from cdc.watched_tables "
         "where pipeline = %(pipeline)s and table_name = any(%(tables)s) and changes <> '{}' order by 1, 2",
         tables=list(warehouse.pipeline.tables),
     )
-    return [SuspectTable(*row) for row in found]
+    return [*(SuspectTable(*row) for row in found), *unread_tables(warehouse)]
 
 
 def store(warehouse: Warehouse, at: TableAt, facts: Facts, changes: Sequence[str], seen: WatchedTable | None) -> None:

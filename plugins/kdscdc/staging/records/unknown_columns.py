@@ -36,6 +36,16 @@ def forget_declared(warehouse: Warehouse, table: Table) -> None:
     )
 
 
+def forget_gone(warehouse: Warehouse, table: str, at_source: Iterable[str]) -> None:
+    """Forget a table's unknown columns that the source has dropped or renamed since."""
+    warehouse.execute(
+        "delete from cdc.unknown_columns "
+        "where pipeline = %(pipeline)s and table_name = %(table)s and column_name <> all(%(columns)s)",
+        table=table,
+        columns=list(at_source),
+    )
+
+
 def reported(warehouse: Warehouse) -> list[str]:
     """The unknown columns that were reported, as table.column."""
     found = warehouse.execute("select table_name, column_name from cdc.unknown_columns where pipeline = %(pipeline)s")

@@ -5,6 +5,8 @@ create table cdc.copy_drift (
 );
 
 create table cdc.source_looks (
-    pipeline text primary key,
-    looked_at timestamptz not null default now()
+    pipeline text not null,
+    source_database text not null,
+    looked_at timestamptz not null default now(),
+    primary key (pipeline, source_database)
 );
