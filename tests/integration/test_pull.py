@@ -51,6 +51,21 @@ def test_new_table_is_unhealthy_until_its_rows_are_read_also_after_a_look(app, d
         assert (shop.value("select name from staging.shop_items"), shop.cli("status").code) == ("Tea", 0)
 
 
+def test_table_that_is_declared_before_the_source_has_it_awaits_its_reading_only_once_it_is_there(app, database_url):
+    def is_unread_after_a_look():
+        shop.cli("check", "--source", app.source.url)
+        return "its earlier rows were not read" in shop.cli("status").output
+
+    with app.loaded(database_url) as shop:
+        app.pull(ITEMS)
+        app.run("drop table items")
+        assert shop.cli("db", "upgrade").code == 0
+        assert not is_unread_after_a_look()
+
+        app.run(f"{ITEMS}; alter publication kdscdc_shop add table items; grant select on items to public")
+        assert is_unread_after_a_look()
+
+
 def test_note_of_an_undeclared_column_ends_when_the_source_no_longer_has_it(app, database_url):
     with app.loaded(database_url) as shop:
         app.run("alter table orders add passing text, add staying text")

@@ -342,6 +342,7 @@ _table(
     _key("pipeline"),
     _key("source_database"),
     _stamp("looked_at"),
+    _required("absent_tables", _TEXTS),
     owner="staging.evidence.watched_tables",
 )
 _table(

@@ -148,7 +148,7 @@ class _CatalogLook:
         self._unstreamed = {at for at in self.facts if not warehouse.pipeline.tables[at[0]].is_streamed}
         for at in self._unstreamed:
             self.facts[at] = msgspec.structs.replace(self.facts[at], writes=count_writes(source, self.facts[at]))
-        unread = watched_tables.unread_tables(warehouse)
+        unread = watched_tables.unread_tables(warehouse, with_absent=True)
         self._unread = {each.table for each in unread if each.source_database == located.log}
         self._is_loaded = located.log in warehouse.source_databases()
         """Until then no staged row can be wrong, as while the source is being set up."""
@@ -183,7 +183,8 @@ class _CatalogLook:
                 if not (seen and changes == seen.changes and _are_alike(facts, seen.facts)):
                     watched_tables.store(self._warehouse, at, facts, changes, seen)
         if chosen >= self._warehouse.pipeline.tables.keys():
-            watched_tables.stamp_look(self._warehouse, self._located.log)
+            absent = chosen - {table for table, _ in self.facts}
+            watched_tables.stamp_look(self._warehouse, self._located.log, absent)
 
     def _judged(self, at: TableAt) -> tuple[Facts, list[str]]:
         """The facts to keep, and the changes that make the table suspect."""

@@ -1,6 +1,6 @@
 """The facts of each source table for which its staged rows are known to be right, and what has changed since."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -47,13 +47,9 @@ def watched_tables(warehouse: Warehouse) -> dict[TableAt, WatchedTable]:
     }
 
 
-def stamp_look(warehouse: Warehouse, source_database: str) -> None:
-    """Note that all declared tables have just been looked at."""
-    warehouse.execute(
-        "insert into cdc.source_looks (pipeline, source_database) values (%(pipeline)s, %(source_database)s) "
-        "on conflict (pipeline, source_database) do update set looked_at = excluded.looked_at",
-        source_database=source_database,
-    )
+def stamp_look(warehouse: Warehouse, source_database: str, absent: Iterable[str]) -> None:
+    """Note that all declared tables have just been looked at, and which of them the source does not have."""
+    warehouse.execute(_sql("stamp"), source_database=source_database, absent=sorted(absent))
 
 
 def last_look(warehouse: Warehouse) -> datetime | None:
@@ -61,11 +57,13 @@ def last_look(warehouse: Warehouse) -> datetime | None:
     return moment if isinstance(moment, datetime) else None
 
 
-def unread_tables(warehouse: Warehouse) -> list[SuspectTable]:
-    """The tables that were declared after the last look at a loaded source. No event brings their earlier rows."""
-    found = warehouse.execute(
-        _sql("unread"), tables=list(warehouse.pipeline.tables), loaded=list(warehouse.source_databases())
-    )
+def unread_tables(warehouse: Warehouse, *, with_absent: bool = False) -> list[SuspectTable]:
+    """The tables that were declared after the last look at a loaded source. No event brings their earlier rows.
+
+    One that the last look did not find counts only `with_absent`: no comparison could clear it.
+    """
+    tables, loaded = list(warehouse.pipeline.tables), list(warehouse.source_databases())
+    found = warehouse.execute(_sql("unread"), tables=tables, loaded=loaded, with_absent=with_absent)
     return [SuspectTable(table, database, [UNREAD], looked_at) for table, database, looked_at in found]
 
 

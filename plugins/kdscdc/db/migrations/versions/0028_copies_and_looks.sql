@@ -8,5 +8,6 @@ create table cdc.source_looks (
     pipeline text not null,
     source_database text not null,
     looked_at timestamptz not null default now(),
+    absent_tables text[] not null,
     primary key (pipeline, source_database)
 );
