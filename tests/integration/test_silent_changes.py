@@ -312,7 +312,7 @@ def test_table_that_debezium_loaded_is_watched_from_its_first_look(shop, source)
 
     shop.ingest(source.invoice(1), source.line(1))
     # As in a warehouse of a release that kept no facts.
-    shop.execute("delete from cdc.watched_tables")
+    shop.execute("truncate cdc.watched_tables, cdc.source_looks")
     checked = shop.cli("check", "--source", source.url)
     assert checked.code == 0 and "from now on in invoices; lines" in checked.output
 

@@ -148,7 +148,7 @@ def test_a_migration_is_followed_while_it_runs(app, shop, capsys):
         app.pull("alter table orders add bits varbit default '101'; create table tags (id int primary key, name text)")
         live.keep_up(lambda _: None)
         printed = capsys.readouterr().out
-        assert printed.count("kdscdc db upgrade --source URL") == printed.count("kdscdc db upgrade") > 0
+        assert printed.count("kdscdc db upgrade --source") == printed.count("kdscdc db upgrade") > 0
 
         app.upgrade(shop)
         app.run("insert into tags values (1, 'new')")

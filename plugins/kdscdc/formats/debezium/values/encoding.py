@@ -54,8 +54,8 @@ class WrongModeError(UnsupportedValueError):
 def wrong_type(cause: str) -> UnstorableError:
     """The error for a value that its declared type cannot hold, or in which it has no sure meaning."""
     return UnstorableError(
-        f"{cause}: declare the type that the source has and upgrade, or snapshot the table if that type changed "
-        "after this event"
+        f"{cause}: declare the type that the source has and run `kdscdc db upgrade`, with --source if that is "
+        "PostgreSQL, or snapshot the table if that type changed after this event"
     )
 
 
