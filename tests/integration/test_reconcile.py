@@ -29,6 +29,12 @@ def airflow(shop, source, tmp_path):
     return DagRuns(tmp_path / "airflow", dags, {"kdscdc_warehouse": shop.url, "shop_source": source.url}, NO_WAITING)
 
 
+def triggered_form(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "airflow" / "airflow.db")) as metadata:
+        [(form,)] = metadata.execute("select conf from dag_run where dag_id = 'shop_reconcile'")
+    return json.loads(form)
+
+
 def test_it_repairs_lost_changes_and_a_source_that_looks_wrong_only_when_trusted(shop, source, airflow):
     def reconcile(check="success", **form):
         states, output = airflow.run("shop_reconcile", **form)
@@ -67,11 +73,10 @@ def test_health_has_just_the_suspect_tables_reconciled_once(shop, source, airflo
 
     assert health() == ("success", "failed", "success")
     assert health() == ("success", "failed", "skipped")
-    with closing(sqlite3.connect(tmp_path / "airflow" / "airflow.db")) as metadata:
-        [(form,)] = metadata.execute("select conf from dag_run where dag_id = 'shop_reconcile'")
-    assert json.loads(form)["tables"] == ["lines"]
+    form = triggered_form(tmp_path)
+    assert form["tables"] == ["lines"]
 
-    airflow.run("shop_reconcile", **json.loads(form))
+    airflow.run("shop_reconcile", **form)
     assert (shop.notes("lines"), shop.is_healthy()) == ([(1, 7, "LINE")], True)
 
     shop.declare(source_connection="shop_source", reconcile_schedule=None)
@@ -86,11 +91,28 @@ def test_health_has_a_table_that_is_not_streamed_read_again_and_pages_nobody(sho
 
     states, _ = airflow.run("shop_health")
     assert (states["check"], states["reconcile_suspect_tables"]) == ("success", "success")
-    with closing(sqlite3.connect(tmp_path / "airflow" / "airflow.db")) as metadata:
-        [(form,)] = metadata.execute("select conf from dag_run where dag_id = 'shop_reconcile'")
-    airflow.run("shop_reconcile", **json.loads(form))
+    form = triggered_form(tmp_path)
+    airflow.run("shop_reconcile", **form)
 
     assert (shop.notes("lines"), shop.is_healthy()) == ([(1, 7, "line")], True)
+
+
+@pytest.mark.parametrize("was_looked_at", [True, False])
+def test_health_has_a_newly_declared_table_read(shop, source, airflow, tmp_path, was_looked_at):
+    shop.ingest(source.invoice(1), source.line(1))
+    if was_looked_at:
+        assert shop.cli("check", "--source", source.url).code == 0
+
+    source.execute("create table tips (id integer primary key); insert into tips values (5)")
+    source.execute("alter publication shop add table tips; grant select on tips to public")
+    tables = {"invoices": INVOICES, "lines": LINES, "tips": {"key": "id", "columns": {"id": "integer"}}}
+    assert shop.declare(tables, source_connection="shop_source").code == 0
+    assert "its earlier rows were not read" in shop.cli("status").output and not shop.is_healthy()
+    assert airflow.run("shop_health")[0]["reconcile_suspect_tables"] == "success"
+    form = triggered_form(tmp_path)
+    airflow.run("shop_reconcile", **form)
+
+    assert (form["tables"], shop.value("select id from staging.shop_tips"), shop.is_healthy()) == (["tips"], 5, True)
 
 
 def test_status_says_when_all_tables_were_last_looked_at(shop, source, airflow):

@@ -142,7 +142,6 @@ def test_work_that_waits_is_finished(shop, on_call):
 
 @pastes(
     "snapshots.upgrade_command: db upgrade",
-    "rows._upgrade_and_replay: db upgrade",
     "rows._upgrade_and_replay: replay",
     "health._find_problems: accept",
 )

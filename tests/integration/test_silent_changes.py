@@ -303,6 +303,24 @@ def test_error_of_check_counts_until_a_look_no_longer_finds_it_or_it_is_accepted
     assert "null" not in loaded.cli("status").output
 
 
+def test_new_table_stays_unread_in_each_source_database_until_it_is_read_there(shop, source, logical_postgres):
+    def read(database, name):
+        assert shop.cli("snapshot", "--source", database.url, "--source-database", name, "--yes").code == 0
+
+    names = {"source_databases": {"east": "east", "west": "west"}}
+    shop.declare({"invoices": INVOICES}, **names)
+    with streamed_source(logical_postgres, TABLES) as west:
+        read(source, "east"), read(west, "west")
+        shop.declare(**names)
+        assert "Rows of lines of east may be wrong" in shop.cli("status").output
+
+        read(source, "east")
+        assert "Rows of lines of west may be wrong" in shop.cli("status").output
+
+        read(west, "west")
+        assert shop.is_healthy()
+
+
 def test_table_that_debezium_loaded_is_watched_from_its_first_look(shop, source):
     declare(shop)
     source.execute("alter publication shop drop table lines")
@@ -312,7 +330,7 @@ def test_table_that_debezium_loaded_is_watched_from_its_first_look(shop, source)
 
     shop.ingest(source.invoice(1), source.line(1))
     # As in a warehouse of a release that kept no facts.
-    shop.execute("truncate cdc.watched_tables, cdc.source_looks")
+    shop.execute("delete from cdc.watched_tables")
     checked = shop.cli("check", "--source", source.url)
     assert checked.code == 0 and "from now on in invoices; lines" in checked.output
 

@@ -1,6 +1,7 @@
 """`up --source`, but for its Airflow. tests/acceptance/test_tutorial.py runs it whole."""
 
 import io
+import re
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from tests.support.warehouse import DrivenWarehouse
 
 VIEW = "create view amounts as select id, account_id, cents from orders;"
 UNTIL_KILLED = """
+import re
 import sys
 from kdscdc.cli.following import declare_and_ask
 with declare_and_ask(sys.argv[1], "shop", "accounts.id", (), (), True).loaded(sys.argv[2]):
@@ -147,8 +149,8 @@ def test_a_migration_is_followed_while_it_runs(app, shop, capsys):
     with up(shop, app.source.owner_url) as live:
         app.pull("alter table orders add bits varbit default '101'; create table tags (id int primary key, name text)")
         live.keep_up(lambda _: None)
-        printed = capsys.readouterr().out
-        assert printed.count("kdscdc db upgrade --source") == printed.count("kdscdc db upgrade") > 0
+        upgrades = set(re.findall(r"`kdscdc db upgrade([^`]*)`", capsys.readouterr().out))
+        assert upgrades == {" --source URL", " --source - --pipeline shop"}
 
         app.upgrade(shop)
         app.run("insert into tags values (1, 'new')")

@@ -68,7 +68,7 @@ def report_drift(targets: Chosen, selection: Selection, all_clear: str = "No dri
             if drift.counts or drift.obstacle:
                 say(drift)
     # Of drift, this reports only what it has just found.
-    statuses = {warehouse: replace(read_status(warehouse), known_drift=[], copy_drift=[]) for warehouse in warehouses}
+    statuses = {warehouse: replace(read_status(warehouse), known_drift=[]) for warehouse in warehouses}
     problems = [
         (warehouse.pipeline.name, problem)
         for warehouse, status in statuses.items()

@@ -342,8 +342,16 @@ _table(
     _key("pipeline"),
     _key("source_database"),
     _stamp("looked_at"),
-    _required("absent_tables", _TEXTS),
     owner="staging.evidence.watched_tables",
+)
+_table(
+    "unread_tables",
+    _key("pipeline"),
+    _key("table_name"),
+    _key("source_database"),
+    _stamp("declared_at"),
+    _required("is_absent", Boolean, default="false"),
+    owner="staging.evidence.unread_tables",
 )
 _table(
     "full_snapshots",
@@ -492,18 +500,12 @@ _table(
 _table(
     "known_drift",
     Column("target", Text, ForeignKey("cdc.targets.name", onupdate="cascade", ondelete="cascade"), primary_key=True),
+    _key("in_copy", Boolean),
     _key("source_database"),
     _key("tenant"),
     _required("row_count", BigInteger),
     _required("found_at", _MOMENT, default="clock_timestamp()"),
     owner="curation.refreshing.known_drift",
-)
-_table(
-    "copy_drift",
-    Column("target", Text, ForeignKey("cdc.targets.name", onupdate="cascade", ondelete="cascade"), primary_key=True),
-    _required("row_count", BigInteger),
-    _required("found_at", _MOMENT, default="clock_timestamp()"),
-    owner="publishing.copy_drift",
 )
 _table(
     "clocks",

@@ -15,7 +15,6 @@ from kdscdc.inspection import quarantine, unresolved
 from kdscdc.inspection.flawed_rows import Flawed, hidden_rows, rows_lacking_values
 from kdscdc.inspection.unresolved import Unresolved
 from kdscdc.intake.slot_states import SlotState, slot_state
-from kdscdc.publishing.copy_drift import copy_drift
 from kdscdc.publishing.destination import Backlog
 from kdscdc.publishing.destinations import destination_of
 from kdscdc.routing.sweeps import Unfinished, unfinished
@@ -73,8 +72,6 @@ class Status:
     unstaged_seconds: float
     targets: dict[str, TargetStatus]
     known_drift: list[KnownDrift]
-    copy_drift: list[KnownDrift]
-    """That of the targets' published copies."""
     unresolved: list[Unresolved]
     quarantine: dict[str, int]
     hidden: list[Flawed]
@@ -143,7 +140,6 @@ def _read_status(warehouse: Warehouse) -> Status:
         unstaged_seconds=unstaged_seconds,
         targets={name: _target_status(warehouse, each) for name, each in warehouse.pipeline.targets.items()},
         known_drift=known_drift(warehouse),
-        copy_drift=copy_drift(warehouse),
         unresolved=unresolved.by_reason(warehouse),
         quarantine=quarantine.by_reason(warehouse),
         hidden=hidden_rows(warehouse),

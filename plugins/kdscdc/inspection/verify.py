@@ -14,7 +14,6 @@ from kdscdc.db.read_only import read_only
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.targets import Target
 from kdscdc.progress import Track, untracked
-from kdscdc.publishing import copy_drift
 from kdscdc.publishing.destinations import destination_of
 
 
@@ -53,7 +52,7 @@ def verify(
         with translated_errors(f"Target {target.name}"):
             known_drift.remember(warehouse, target, compared, selection)
             if in_copy:
-                copy_drift.remember(connection, target, in_copy, is_whole=tenants is None)
+                known_drift.remember_copy(connection, target, in_copy, is_whole=tenants is None)
 
 
 def stale_targets(warehouse: Warehouse) -> list[Target]:

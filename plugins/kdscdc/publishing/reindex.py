@@ -7,12 +7,12 @@ from typing import Any
 
 import psycopg
 
+from kdscdc.curation.refreshing import known_drift
 from kdscdc.db.connection import Connection
 from kdscdc.db.locks import collection_lock, locked, reindex_lock
 from kdscdc.db.quoting import name
 from kdscdc.declarations.targets import Target
 from kdscdc.errors import KdscdcError
-from kdscdc.publishing import copy_drift
 from kdscdc.publishing.collections import (
     create_collection,
     drop_collections,
@@ -74,7 +74,7 @@ def reindex(
                         connection, target, earlier, [each for found in rejections.values() for each in found]
                     )
                     record_publication(connection, target, built)
-                    copy_drift.forget(connection, target)
+                    known_drift.forget_copy(connection, target)
         finally:
             # This drops the old collection after a success, and the half-built one after a failure.
             # If it fails too, the next publication does it.

@@ -26,7 +26,6 @@ from kdscdc.declarations.targets import Target
 from kdscdc.errors import AwaitsEditError, BusyError, KdscdcError
 from kdscdc.inspection.verify import stale_targets
 from kdscdc.progress import Track, untracked
-from kdscdc.publishing import copy_drift
 from kdscdc.publishing.destinations import destination_of, forget_unpublished
 from kdscdc.schema.unfit_targets import stopping_unfit
 from kdscdc.schema.upgrade import derive_tables
@@ -114,7 +113,8 @@ def finish_refresh(warehouse: Warehouse, target: Target, selection: Selection, r
             return Refreshed(counts)
         destination = destination_of(warehouse, target)
         repaired = destination.repair(tenants_of(portions(warehouse, target, selection), selection))
-        copy_drift.look_again(warehouse.connection, target, destination)
+        if known_drift.copy_has_drifted(warehouse.connection, target) and (left := destination.compare(None)):
+            known_drift.remember_copy(warehouse.connection, target, left, is_whole=True)
     return Refreshed(
         counts, "" if repaired is None else f"{repaired} {destination.unit} repaired in {destination.name}"
     )

@@ -37,7 +37,7 @@ from kdscdc.source.checking.silent_changes import (
     is_unwritten,
     silent_changes_of_newcomer,
 )
-from kdscdc.staging.evidence import proofs, source_findings, watched_tables
+from kdscdc.staging.evidence import proofs, source_findings, unread_tables, watched_tables
 from kdscdc.staging.evidence.proofs import Comparison
 from kdscdc.staging.evidence.watched_tables import SuspectTable, TableAt, WatchedTable
 from kdscdc.staging.records.source_databases import SourceDatabase, source_databases
@@ -65,8 +65,7 @@ def look(
     seen = _CatalogLook(warehouse, source, located)
     seen.judge(warehouse.pipeline.tables)
     suspects = [each for each in watched_tables.suspect_tables(warehouse) if located.has(each.source_database)]
-    unwatched = {table for table, _ in seen.facts} - {table for table, _ in seen.watched}
-    unwatched -= {each.table for each in suspects if UNREAD in each.changes}
+    unwatched = {table for table, _ in seen.facts} - {table for table, _ in seen.watched} - seen.unread
     return Looked(located.log, suspects, sorted(unwatched) if warehouse.source_databases() else [])
 
 
@@ -148,8 +147,8 @@ class _CatalogLook:
         self._unstreamed = {at for at in self.facts if not warehouse.pipeline.tables[at[0]].is_streamed}
         for at in self._unstreamed:
             self.facts[at] = msgspec.structs.replace(self.facts[at], writes=count_writes(source, self.facts[at]))
-        unread = watched_tables.unread_tables(warehouse, with_absent=True)
-        self._unread = {each.table for each in unread if each.source_database == located.log}
+        unread = unread_tables.unread_tables(warehouse)
+        self.unread = {each.table for each in unread if each.source_database == located.log}
         self._is_loaded = located.log in warehouse.source_databases()
         """Until then no staged row can be wrong, as while the source is being set up."""
         self._patience_ends = monotonic() + min(usual_grace(warehouse), _LONGEST_WAIT_SECONDS)
@@ -182,9 +181,11 @@ class _CatalogLook:
                 seen = self.watched.get(at)
                 if not (seen and changes == seen.changes and _are_alike(facts, seen.facts)):
                     watched_tables.store(self._warehouse, at, facts, changes, seen)
+            if unread := chosen & self.unread:
+                found = {table for table, _ in self.facts}
+                unread_tables.note_look(self._warehouse, self._located.log, unread & found, unread - found)
         if chosen >= self._warehouse.pipeline.tables.keys():
-            absent = chosen - {table for table, _ in self.facts}
-            watched_tables.stamp_look(self._warehouse, self._located.log, absent)
+            watched_tables.stamp_look(self._warehouse, self._located.log)
 
     def _judged(self, at: TableAt) -> tuple[Facts, list[str]]:
         """The facts to keep, and the changes that make the table suspect."""
@@ -193,7 +194,7 @@ class _CatalogLook:
         if not self._is_loaded and at in self.facts:
             return self.facts[at], []
         if not (seen := self.watched.get(at)):
-            if at[0] in self._unread:
+            if at[0] in self.unread:
                 return self.facts[at], [UNREAD]
             is_newcomer = any(table == at[0] for table, _ in self.watched)
             found = self._located.tables[at][1]

@@ -8,7 +8,7 @@ from kdscdc.declarations.tables import Table
 from kdscdc.inspection.commands import ASK, command
 from kdscdc.inspection.flawed_rows import Flawed, hidden_null_routes
 from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
-from kdscdc.inspection.health.snapshots import read_remedy, snapshot_remedy
+from kdscdc.inspection.health.snapshots import read_remedy, snapshot_remedy, upgrade_command
 from kdscdc.inspection.health.tenants import ambiguous_remedy, unresolved_remedy
 from kdscdc.inspection.status import Status
 from kdscdc.intake.polls import polled_within
@@ -37,7 +37,7 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
 
 
 def _upgrade_and_replay(warehouse: Warehouse, has_messages: bool = True) -> str:
-    upgrade = command("db upgrade")
+    upgrade = upgrade_command(warehouse.pipeline)
     return f"{upgrade} and {command('replay', pipeline=warehouse.pipeline.name)}" if has_messages else upgrade
 
 

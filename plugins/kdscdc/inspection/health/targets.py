@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from kdscdc.curation.refreshing.known_drift import KnownDrift
 from kdscdc.curation.store.registry import fitting_error, stale_tables, taken_names, undeclared_names
 from kdscdc.curation.store.tampering import failure_of, is_of_the_table, tampered_tables
 from kdscdc.curation.vetting.refusals import mixing_refusal
@@ -87,30 +88,20 @@ def problems(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
                 "First mend why it fails." if error else stale_remedy(pipeline, target, stale),
                 targets=[name],
             )
-    yield from _drift(warehouse, status)
+    yield from (_drift(warehouse, each) for each in status.known_drift)
     yield from _late_checks(warehouse, status, stale)
     yield from failing_checks(warehouse, status, stale, {*unwritten, *tampered})
 
 
-def _drift(warehouse: Warehouse, status: Status) -> Iterator[Problem]:
-    pipeline = warehouse.pipeline
-    for each in status.known_drift:
-        yield Problem(
-            True,
-            f"Rows of target {each.target} that differed from its SELECT at {each.found_at:%Y-%m-%d %H:%M}Z: "
-            f"{each.rows:,}.",
-            f"Run {command('refresh', target=each.target, pipeline=pipeline.name)}, which repairs them.",
-            targets=[each.target],
-        )
-    for each in status.copy_drift:
-        destination = destination_of(warehouse, pipeline.targets[each.target])
-        yield Problem(
-            True,
-            f"{destination.unit.capitalize()} of {each.target} in {destination.name} that differed from its table at "
-            f"{each.found_at:%Y-%m-%d %H:%M}Z: {each.rows:,}.",
-            f"Run {command('refresh', target=each.target, pipeline=pipeline.name)}, which repairs them.",
-            destinations=[each.target],
-        )
+def _drift(warehouse: Warehouse, drift: KnownDrift) -> Problem:
+    pipeline, name = warehouse.pipeline, drift.target
+    found = f"at {drift.found_at:%Y-%m-%d %H:%M}Z: {drift.rows:,}."
+    remedy = f"Run {command('refresh', target=name, pipeline=pipeline.name)}, which repairs them."
+    if not drift.in_copy:
+        return Problem(True, f"Rows of target {name} that differed from its SELECT {found}", remedy, targets=[name])
+    destination = destination_of(warehouse, pipeline.targets[name])
+    text = f"{destination.unit.capitalize()} of {name} in {destination.name} that differed from its table {found}"
+    return Problem(True, text, remedy, destinations=[name])
 
 
 def _late_checks(warehouse: Warehouse, status: Status, stale: Collection[Target]) -> Iterator[Problem]:

@@ -1,6 +1,6 @@
 """The facts of each source table for which its staged rows are known to be right, and what has changed since."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,6 +10,7 @@ from kdscdc.db.statements import Statements
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.source.checking.facts import Facts
 from kdscdc.source.checking.silent_changes import UNREAD
+from kdscdc.staging.evidence.unread_tables import unread_tables
 
 TableAt = tuple[str, str]
 """A declared table, and a source database."""
@@ -47,24 +48,14 @@ def watched_tables(warehouse: Warehouse) -> dict[TableAt, WatchedTable]:
     }
 
 
-def stamp_look(warehouse: Warehouse, source_database: str, absent: Iterable[str]) -> None:
-    """Note that all declared tables have just been looked at, and which of them the source does not have."""
-    warehouse.execute(_sql("stamp"), source_database=source_database, absent=sorted(absent))
+def stamp_look(warehouse: Warehouse, source_database: str) -> None:
+    """Note that all declared tables have just been looked at."""
+    warehouse.execute(_sql("stamp"), source_database=source_database)
 
 
 def last_look(warehouse: Warehouse) -> datetime | None:
     [(moment,)] = warehouse.execute("select max(looked_at) from cdc.source_looks where pipeline = %(pipeline)s")
     return moment if isinstance(moment, datetime) else None
-
-
-def unread_tables(warehouse: Warehouse, *, with_absent: bool = False) -> list[SuspectTable]:
-    """The tables that were declared after the last look at a loaded source. No event brings their earlier rows.
-
-    One that the last look did not find counts only `with_absent`: no comparison could clear it.
-    """
-    tables, loaded = list(warehouse.pipeline.tables), list(warehouse.source_databases())
-    found = warehouse.execute(_sql("unread"), tables=tables, loaded=loaded, with_absent=with_absent)
-    return [SuspectTable(table, database, [UNREAD], looked_at) for table, database, looked_at in found]
 
 
 def suspect_tables(warehouse: Warehouse) -> list[SuspectTable]:
@@ -73,7 +64,11 @@ def suspect_tables(warehouse: Warehouse) -> list[SuspectTable]:
         "where pipeline = %(pipeline)s and table_name = any(%(tables)s) and changes <> '{}' order by 1, 2",
         tables=list(warehouse.pipeline.tables),
     )
-    return [*(SuspectTable(*row) for row in found), *unread_tables(warehouse)]
+    return [SuspectTable(*row) for row in found] + [
+        SuspectTable(each.table, each.source_database, [UNREAD], each.declared_at)
+        for each in unread_tables(warehouse)
+        if not each.is_absent
+    ]
 
 
 def store(warehouse: Warehouse, at: TableAt, facts: Facts, changes: Sequence[str], seen: WatchedTable | None) -> None:

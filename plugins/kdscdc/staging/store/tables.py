@@ -20,7 +20,7 @@ from kdscdc.errors import KdscdcError
 from kdscdc.events.types import ColumnType
 from kdscdc.routing import null_routes, unresolved
 from kdscdc.routing.relations import create_relation, drop_relation, widen_relation
-from kdscdc.staging.evidence import full_snapshots, proofs, unconfirmed, watched_tables
+from kdscdc.staging.evidence import full_snapshots, proofs, unconfirmed, unread_tables, watched_tables
 from kdscdc.staging.records import source_databases, unknown_columns
 from kdscdc.staging.rules import doubts, read_floors, tallies, truncates
 from kdscdc.staging.rules.cells import any_missing_in_sql
@@ -44,7 +44,7 @@ from kdscdc.staging.versions import tables as version_tables
 
 _KEEPERS = (
     *(doubts, full_snapshots, proofs, read_floors, source_databases),
-    *(tallies, truncates, unconfirmed, unresolved, watched_tables),
+    *(tallies, truncates, unconfirmed, unread_tables, unresolved, watched_tables),
 )
 """The modules that keep something about each table."""
 _sql = Statements(__file__)
@@ -251,5 +251,7 @@ def _create(warehouse: Warehouse, table: Table, stored: TableLayout | None) -> N
     if stored and layout.version > stored.version:
         # Nobody has accepted that rows lack the new columns.
         forget_loss(warehouse, missing_values_loss(table.name))
+    if not stored:
+        unread_tables.note_declared(warehouse, table.name)
     store_layout(warehouse, table.name, layout)
     unknown_columns.forget_declared(warehouse, table)

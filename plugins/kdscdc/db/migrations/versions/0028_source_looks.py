@@ -1,4 +1,4 @@
-"""The drift that was found in a target's published copy, and when the source's catalog was last looked at."""
+"""When the source's catalog was last looked at, and the tables that were declared since."""
 
 from kdscdc.db.migrate import run_script
 
