@@ -37,12 +37,12 @@ def test_a_pull_with_no_migration_changes_no_file(app):
 
 def test_new_table_is_unhealthy_until_its_rows_are_read_also_after_a_look(app, database_url):
     def unread(done):
-        return done.code, "Rows of items of" in done.output and "its earlier rows were not read" in done.output
+        return done.code, "New tables whose earlier rows were not read: items." in done.output
 
     with app.loaded(database_url) as shop:
         app.pull(f"{ITEMS}; alter publication kdscdc_shop add table items; grant select on items to public")
-        assert shop.cli("db", "upgrade").code == 0
 
+        assert unread(shop.cli("db", "upgrade")) == (0, True)
         assert unread(shop.cli("status")) == (1, True)
         assert unread(shop.cli("check", "--source", app.source.url)) == (1, True)
         assert unread(shop.cli("status")) == (1, True)
@@ -54,7 +54,7 @@ def test_new_table_is_unhealthy_until_its_rows_are_read_also_after_a_look(app, d
 def test_table_that_is_declared_before_the_source_has_it_awaits_its_reading_only_once_it_is_there(app, database_url):
     def is_unread_after_a_look():
         shop.cli("check", "--source", app.source.url)
-        return "its earlier rows were not read" in shop.cli("status").output
+        return "earlier rows were not read" in shop.cli("status").output
 
     with app.loaded(database_url) as shop:
         app.pull(ITEMS)

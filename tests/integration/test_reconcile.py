@@ -107,7 +107,7 @@ def test_health_has_a_newly_declared_table_read(shop, source, airflow, tmp_path,
     source.execute("alter publication shop add table tips; grant select on tips to public")
     tables = {"invoices": INVOICES, "lines": LINES, "tips": {"key": "id", "columns": {"id": "integer"}}}
     assert shop.declare(tables, source_connection="shop_source").code == 0
-    assert "its earlier rows were not read" in shop.cli("status").output and not shop.is_healthy()
+    assert "earlier rows were not read: tips." in shop.cli("status").output and not shop.is_healthy()
     assert airflow.run("shop_health")[0]["reconcile_suspect_tables"] == "success"
     form = triggered_form(tmp_path)
     airflow.run("shop_reconcile", **form)

@@ -321,6 +321,22 @@ def test_upgrade_that_is_shown_takes_a_new_type_and_a_new_table_from_a_source_th
     assert shop.value("select n from staging.shop_tips") == "five"
 
 
+@pastes("source.unread_problems: db upgrade")
+def test_new_table_that_a_plain_upgrade_left_empty_is_published_and_loaded(shop, logical_postgres, on_call):
+    with streamed_source(logical_postgres, SHOP) as source:
+        source.execute("alter publication shop rename to kdscdc_shop")
+        shop.declare(publication="kdscdc_shop")
+        assert shop.cli("snapshot", "--source", source.url, "--pipeline", "shop").code == 0
+        source.execute("create table tips (id integer primary key); insert into tips values (5)")
+        tips = {"key": "id", "columns": {"id": "integer"}}
+        shop.declare({"invoices": INVOICES, "lines": LINES, "tips": tips}, publication="kdscdc_shop")
+
+        on_call.status().paste("db upgrade", answer=f"{source.owner_url}\n")
+
+        assert shop.cli("check", "--source", source.owner_url, "--pipeline", "shop").code == 0
+        assert (shop.value("select id from staging.shop_tips"), shop.is_healthy()) == (5, True)
+
+
 @pastes("slots._take_a_snapshot: snapshot", "slots.problems: check")
 def test_slot_that_is_gone_is_made_anew(shop, logical_postgres, on_call):
     with streamed_source(logical_postgres, SHOP) as source:

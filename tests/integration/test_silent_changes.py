@@ -312,10 +312,10 @@ def test_new_table_stays_unread_in_each_source_database_until_it_is_read_there(s
     with streamed_source(logical_postgres, TABLES) as west:
         read(source, "east"), read(west, "west")
         shop.declare(**names)
-        assert "Rows of lines of east may be wrong" in shop.cli("status").output
+        assert "were not read from east: lines." in shop.cli("status").output
 
         read(source, "east")
-        assert "Rows of lines of west may be wrong" in shop.cli("status").output
+        assert re.findall(r"were not read from (\w+): lines", shop.cli("status").output) == ["west"]
 
         read(west, "west")
         assert shop.is_healthy()

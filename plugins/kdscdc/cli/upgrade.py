@@ -20,6 +20,7 @@ from kdscdc.db.runs import Run
 from kdscdc.db.warehouse import Warehouse
 from kdscdc.declarations.pipeline import Pipeline, Project
 from kdscdc.errors import KdscdcError, LossError
+from kdscdc.inspection.health.source import unread_problems
 from kdscdc.inspection.source_pairs import SourceChoice
 from kdscdc.repair import catching_up
 from kdscdc.repair.replay import curate_replayed
@@ -27,6 +28,7 @@ from kdscdc.schema import upgrade as upgrading
 from kdscdc.source.catalog import Catalog, read_catalog
 from kdscdc.source.connection import open_source
 from kdscdc.source.joining import has_publication, joinings, own_name, planner_of, run_at_source
+from kdscdc.staging.evidence.watched_tables import suspect_tables
 
 db = typer.Typer()
 
@@ -68,6 +70,7 @@ def upgrade(
                 project = _upgrade_from(connection, project, chosen, discard or (), source_database, yes, failures)
         else:
             project = _upgrade(project, discard or ())
+            _warn_of_unread_tables(project)
         if rebuild:
             failures.lines += left_out(project)
             _rebuild(project, failures)
@@ -80,6 +83,13 @@ def _upgrade(project: Project, discard: Sequence[str]) -> Project:
     project = replace(project, pipelines=upgrading.upgrade(database_url(), project.pipelines, discard))
     say(f"The warehouse now matches the declarations{', but for what is stopped' if left_out(project) else ''}.")
     return project
+
+
+def _warn_of_unread_tables(project: Project) -> None:
+    with connected() as connection:
+        for warehouse in (Warehouse(connection, pipeline) for pipeline in project.pipelines):
+            for problem in unread_problems(warehouse, suspect_tables(warehouse)):
+                say(f"Warning: {problem.text} {problem.remedy}", "yellow")
 
 
 def _rebuild(project: Project, failures: Failures) -> None:

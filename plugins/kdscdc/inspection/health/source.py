@@ -11,7 +11,7 @@ from kdscdc.inspection.commands import ASK, command
 from kdscdc.inspection.health.problem import Loss, Problem, duration, listed
 from kdscdc.inspection.health.snapshots import log_to_name, read_remedy
 from kdscdc.inspection.status import Status
-from kdscdc.source.checking.silent_changes import WRITTEN
+from kdscdc.source.checking.silent_changes import UNREAD, WRITTEN
 from kdscdc.staging.evidence.watched_tables import SuspectTable
 from kdscdc.staging.rules.read_floors import stored_floors
 
@@ -88,7 +88,8 @@ def suspect_problems(
             f"The health DAG has {pipeline.dag_prefix}_reconcile read them again.",
             tables=tables,
         )
-    for each in (each for each in suspects if each not in waiting):
+    yield from unread_problems(warehouse, suspects)
+    for each in (each for each in suspects if each not in waiting and UNREAD not in each.changes):
         alike[log_to_name(warehouse, each.source_database), listed(each.changes, len(each.changes))].append(each)
     is_automatic = pipeline.file.source_connection and pipeline.file.reconcile_schedule
     for (log, changes), group in alike.items():
@@ -108,6 +109,22 @@ def suspect_problems(
             f"Rows of {listed(names, len(names))} may be wrong, after a change that sends no event: {changes}.",
             remedy,
             tables=tables,
+        )
+
+
+def unread_problems(warehouse: Warehouse, suspects: Sequence[SuspectTable]) -> Iterator[Problem]:
+    """One problem for the new tables of each source. A snapshot is no remedy: they may not be published yet."""
+    by_log = defaultdict[str | None, set[str]](set)
+    for each in (each for each in suspects if UNREAD in each.changes):
+        by_log[log_to_name(warehouse, each.source_database)].add(each.table)
+    for log, tables in by_log.items():
+        upgrade = command("db upgrade", source=ASK, source_database=log, pipeline=warehouse.pipeline.name)
+        yield Problem(
+            True,
+            f"New tables whose earlier rows were not read{f' from {log}' if log else ''}: "
+            f"{listed(sorted(tables), len(tables))}.",
+            f"Run {upgrade}, which asks for the source's URL, and publishes and loads them.",
+            tables=sorted(tables),
         )
 
 
