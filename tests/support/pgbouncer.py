@@ -30,9 +30,10 @@ def running_pgbouncer(database_url, **settings):
     if not binary:
         missing_program("No PgBouncer to test against: put pgbouncer on PATH.")
     server = psycopg.conninfo.conninfo_to_dict(database_url)
-    # It refuses to run as root, and no other account gets through pytest's folders.
+    # It refuses to run as root, and another account may not get through pytest's folders or the checkout's.
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        binary = shutil.copy(binary, folder)
         port = kept_port(folder / "port")
         settings = {
             "listen_addr": "127.0.0.1",
